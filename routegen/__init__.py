@@ -1,0 +1,73 @@
+"""Deadlock-free InfiniBand forwarding tables for OpenSM.
+
+    fabric = routegen.read_fabric("topo.ibnetdiscover")
+    routing = routegen.route(fabric)
+    assert routegen.verify(routing).safe
+    print(routegen.measure(routing))
+    routegen.write_bundle(routing, "topo.routes")
+
+Each name is imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from routegen.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from routegen.analysis.figures import Figures as Figures
+    from routegen.analysis.figures import channel_loads as channel_loads
+    from routegen.analysis.figures import measure as measure
+    from routegen.analysis.shape import describe as describe
+    from routegen.analysis.verdict import Verdict as Verdict
+    from routegen.analysis.verify import verify as verify
+    from routegen.bundle.jobs import compute as compute
+    from routegen.bundle.jobs import export as export
+    from routegen.bundle.read import read_bundle as read_bundle
+    from routegen.bundle.write import write_bundle as write_bundle
+    from routegen.engines import route as route
+    from routegen.errors import InputError as InputError
+    from routegen.errors import OutputError as OutputError
+    from routegen.errors import RoutegenError as RoutegenError
+    from routegen.errors import RoutingError as RoutingError
+    from routegen.fabric import Fabric as Fabric
+    from routegen.fabric.failures import fail as fail
+    from routegen.fabric.failures import shuffle_ports as shuffle_ports
+    from routegen.fabric.generate import generate as generate
+    from routegen.fabric.graphs import from_networkx as from_networkx
+    from routegen.fabric.graphs import to_networkx as to_networkx
+    from routegen.formats.fabrics import read_fabric as read_fabric
+    from routegen.formats.fabrics import write_fabric as write_fabric
+    from routegen.formats.traffic import read_traffic as read_traffic
+    from routegen.routing import Routing as Routing
+
+_MODULES = {
+    "analysis.figures": ("Figures", "channel_loads", "measure"),
+    "analysis.shape": ("describe",),
+    "analysis.verdict": ("Verdict",),
+    "analysis.verify": ("verify",),
+    "bundle.jobs": ("compute", "export"),
+    "bundle.read": ("read_bundle",),
+    "bundle.write": ("write_bundle",),
+    "engines": ("route",),
+    "errors": ("InputError", "OutputError", "RoutegenError", "RoutingError"),
+    "fabric": ("Fabric",),
+    "fabric.failures": ("fail", "shuffle_ports"),
+    "fabric.generate": ("generate",),
+    "fabric.graphs": ("from_networkx", "to_networkx"),
+    "formats.fabrics": ("read_fabric", "write_fabric"),
+    "formats.traffic": ("read_traffic",),
+    "routing": ("Routing",),
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOME)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOME:
+            raise AttributeError(f"module 'routegen' has no attribute {name!r}")
+        return getattr(import_module(f"routegen.{_HOME[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_HOME]

@@ -1,0 +1,156 @@
+"""The proof: every LID is reached from every port, and no lane's dependency graph has a cycle (Dally and Seitz)."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from routegen.analysis.paths import follow
+from routegen.analysis.verdict import Dependency, Finding, Verdict
+from routegen.analysis.walk import Counted, Masks, Walked, walk_tables
+from routegen.arrays import Ints, ints
+from routegen.cdg.cycles import short_cycle
+from routegen.cdg.graph import hops_from, turns_within
+from routegen.errors import InputError
+from routegen.fabric import Port
+from routegen.limits import MAX_HOPS, MAX_LID
+from routegen.routing import Routing
+
+_ALL = Counted.REPLIES | Counted.BETWEEN_SWITCHES
+REPLY_LOOP = "reply_loop"
+
+
+def verify(routing: Routing) -> Verdict:
+    """Check host traffic, traffic to and from switch LIDs, replies on the requester's SL, and the multicast tree."""
+    fabric, ends = routing.fabric, routing.fabric.endpoints
+    if routing.ports.shape != (len(fabric.lid_owner), len(fabric.switches)):
+        raise InputError("the tables need a row for each LID up to the highest, and a column for each switch")
+    if np.count_nonzero(fabric.lid_owner >= 0) != ends.lid_count.sum():
+        raise InputError(f"not every port has a LID of its own from 1 to {MAX_LID}", fabric.source)
+
+    everything = walk_tables(routing, _ALL)
+    findings = list(_multicast_findings(routing))
+    if everything.failures.any():
+        jobs = walk_tables(routing, Counted.REPLIES)
+        findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
+    if _cycle(routing, everything.turn_lanes):
+        findings.append(_credit_loop(routing))
+    return Verdict(tuple(findings), () if routing.multicast is not None else ("multicast, whose tree is not known",))
+
+
+def _multicast_findings(routing: Routing) -> Iterator[Finding]:
+    graph, tree = routing.graph, routing.multicast
+    if tree is None:
+        return
+    depth = hops_from(graph, ints([0]), tree)[0]
+    if depth.min() < 0:
+        cut_off = routing.fabric.switches[depth.argmin()].guid
+        yield Finding("multicast", f"The multicast tree does not reach {routing.fabric.label(cut_off)}")
+    elif tree.sum() != 2 * (graph.switches - 1) or (tree != tree[graph.reverse]).any():
+        yield Finding("multicast", "The cables that multicast may use do not form one tree")
+    elif (across := hops_from(graph, ints([depth.argmax()]), tree).max()) > MAX_HOPS:
+        yield Finding("multicast", f"The multicast tree is {across} hops across, and {MAX_HOPS} is the limit")
+
+
+def _undelivered(routing: Routing, walked: Walked, lesser: bool) -> Finding:
+    fabric, ends = routing.fabric, routing.fabric.endpoints
+    failed = np.flatnonzero(walked.failures)
+    lid = int(failed[ends.is_host[fabric.lid_owner[failed]].argmax()])
+    switch, receiver = int(walked.culprit[lid]), int(fabric.lid_owner[lid])
+    sender = next(each for each in [*_senders(routing, switch), switch] if each != receiver or each == switch)
+    return Finding(
+        "undelivered",
+        f"{int(walked.failures.sum()):,} routes to {len(failed):,} LIDs fail. For one, "
+        f"{_pair(routing, sender, lid)}: {follow(routing, switch, lid).fault}",
+        lesser,
+    )
+
+
+def _multicast_turns(routing: Routing) -> Ints:
+    return ints([]) if routing.multicast is None else turns_within(routing.graph, routing.multicast)
+
+
+def _cycle(routing: Routing, turn_lanes: Masks) -> tuple[int, list[int]] | None:
+    turn_lanes[_multicast_turns(routing)] |= 1
+    for lane in range(routing.lanes):
+        if channels := short_cycle(routing.graph, turn_lanes & (1 << lane) > 0):
+            return lane, channels
+    return None
+
+
+def _credit_loop(routing: Routing) -> Finding:
+    """Show the loop that needs the least exotic traffic."""
+    cases = [
+        (Counted.NOTHING_ELSE, "credit_loop", ""),
+        (Counted.BETWEEN_SWITCHES, "credit_loop", ", closed by traffic from one switch's LID to another's"),
+        (Counted.REPLIES, REPLY_LOOP, ", closed by replies on the requester's SL"),
+        (_ALL, REPLY_LOOP, ", closed by replies and traffic between switches"),
+    ]
+    loops = [(case, found) for case in cases if (found := _cycle(routing, walk_tables(routing, case[0]).turn_lanes))]
+    # A study may have loops of replies, so they must not hide one that it may not have.
+    (counted, kind, why), (lane, channels) = min(
+        loops,
+        key=lambda loop: loop[0][1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in loop[0][0],
+    )
+    fabric, graph, cycle = routing.fabric, routing.graph, []
+    for held, wanted in pairwise([*channels, channels[0]]):
+        exits = [Port(fabric.switches[graph.src[each]].guid, int(graph.port[each])) for each in (held, wanted)]
+        ends = fabric.port_label(exits[0]), fabric.port_label(fabric.far_end[exits[0]][0])
+        cycle.append(Dependency(*ends, lane, _cause(routing, exits, lane, counted)))
+    message = f"Credit loop of {len(cycle)} cables on lane {lane}{why}"
+    return Finding(kind, message, Counted.BETWEEN_SWITCHES in counted, tuple(cycle))
+
+
+def _cause(routing: Routing, turn: list[Port], lane: int, counted: Counted) -> str:
+    """A pair whose traffic takes this turn on this lane: two end ports if there are any."""
+    fabric, levels, switches = routing.fabric, routing.levels_in_force, len(routing.fabric.switches)
+    first, second = (fabric.switch_index[port.node] for port in turn)
+    takes_it = (routing.ports[:, first] == turn[0].number) & (routing.ports[:, second] == turn[1].number)
+    lids = np.flatnonzero(takes_it & (fabric.lid_owner >= 0))
+    fallback = ""
+    for lid in lids[np.argsort(fabric.lid_owner[lids] < switches, kind="stable")].tolist():
+        receiver = int(fabric.lid_owner[lid])
+        if receiver < switches and fallback:
+            break
+        for switch in _upstream(routing, first, lid):
+            for sender in [*_senders(routing, switch), switch]:
+                between_switches = max(sender, receiver) < switches
+                if between_switches and Counted.BETWEEN_SWITCHES not in counted:
+                    continue
+                direct = levels.between(sender, receiver) == lane
+                if direct or (Counted.REPLIES in counted and levels.between(receiver, sender) == lane):
+                    text = ("" if direct else "replies, ") + _pair(routing, sender, lid)
+                    if min(sender, receiver) >= switches:
+                        return text
+                    fallback = fallback or text
+    return fallback or "multicast"
+
+
+def _upstream(routing: Routing, switch: int, lid: int) -> list[int]:
+    """The switch, and all whose path to the LID passes through it, nearest first."""
+    graph = routing.graph
+    out = graph.at[np.arange(graph.switches), routing.ports[lid]]
+    parent, found = np.where(out >= 0, graph.dst[out], -1), np.zeros(graph.switches, np.bool_)
+    order, fresh = [], np.array([switch])
+    while len(fresh):
+        order += fresh.tolist()
+        found[fresh] = True
+        fresh = np.flatnonzero(np.isin(parent, fresh) & ~found)
+    return order
+
+
+def _senders(routing: Routing, switch: int) -> list[int]:
+    """The end ports on a switch."""
+    switches = len(routing.fabric.switches)
+    first, end = np.searchsorted(routing.fabric.endpoints.switch[switches:], [switch, switch + 1]) + switches
+    return list(range(first, end))
+
+
+def _pair(routing: Routing, sender: int, lid: int) -> str:
+    fabric, ports = routing.fabric, routing.fabric.endpoints.ports
+    return f"{fabric.port_label(ports[sender])} to {fabric.port_label(ports[fabric.lid_owner[lid]])}, LID {lid}"
+
+
+def acceptable(routing: Routing, verdict: Verdict) -> bool:
+    """Whether a bundle may be written: it is safe, or a study whose only loops are those of replies."""
+    return all(routing.study_only and finding.kind == REPLY_LOOP for finding in verdict.findings)

@@ -1,0 +1,139 @@
+"""Follow the tables as a packet would. This shares nothing with the engines but the graph's indices."""
+
+from collections.abc import Sequence
+from enum import Flag, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from routegen.arrays import Bools, Bytes, Ints, ints
+from routegen.cdg import Graph
+from routegen.compiled import helper, kernel
+from routegen.limits import MAX_HOPS, SERVICE_LEVELS
+from routegen.parallel import shards, slices, spread
+from routegen.routing import Routing
+
+Masks = NDArray[np.uint16]  # a bit per lane
+
+_UNKNOWN, _LOST = -1, -2
+
+
+class Counted(Flag):
+    """Traffic to count besides that which starts or ends at an end port."""
+
+    NOTHING_ELSE = 0
+    REPLIES = auto()  # on the requester's SL
+    BETWEEN_SWITCHES = auto()
+
+
+class Walked(NamedTuple):
+    turn_lanes: Masks
+    failures: Ints  # by LID: the switches from which it is lost, or too far
+    culprit: Ints  # by LID: one of them, with end ports if there is one
+
+
+class _Tables(NamedTuple):
+    ports: Bytes
+    owner: Ints
+    switch: Ints  # by endpoint
+    exit: Ints
+    has_ends: Bools  # by switch
+    from_ends: Masks  # [kind of destination, switch]: the lanes on which the switch's end ports send to it
+    from_switch: Masks
+    kind: Ints  # by endpoint
+    between_switches: bool
+
+
+class _Scratch(NamedTuple):
+    out: Ints
+    hops: Ints
+    trail: Ints
+    finished: Ints
+    lanes: Masks
+
+
+def _tables(routing: Routing, counted: Counted) -> _Tables:
+    ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
+    source, target, table = routing.levels_in_force
+    # Endpoints with the same groups are alike, both as senders and as receivers.
+    groups, kind = np.unique(source.astype(np.int64) * table.shape[1] + target, return_inverse=True)
+    source, target = np.divmod(groups, table.shape[1])
+    bit = (1 << np.arange(SERVICE_LEVELS)).astype(np.uint16)
+
+    def lanes_from(senders: slice) -> Masks:
+        lanes = np.zeros((switches, len(groups)), np.uint16)
+        for switch, sender in set(zip(ends.switch[senders].tolist(), kind[senders].tolist(), strict=True)):
+            lanes[switch] |= bit[table[source[sender], target]]
+            if Counted.REPLIES in counted:
+                lanes[switch] |= bit[table[source, target[sender]]]
+        return np.ascontiguousarray(lanes.T)
+
+    has_ends = np.bincount(ends.switch[switches:], minlength=switches) > 0
+    lanes = lanes_from(slice(switches, None)), lanes_from(slice(switches))
+    between = Counted.BETWEEN_SWITCHES in counted
+    return _Tables(
+        routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, has_ends, *lanes, ints(kind), between
+    )
+
+
+def walk_tables(routing: Routing, counted: Counted) -> Walked:
+    """Send the counted traffic from every switch to every LID."""
+    graph, tables = routing.graph, _tables(routing, counted)
+    failures, culprit = np.zeros((2, len(tables.owner)), np.int32)
+
+    def walk(parts: Sequence[slice]) -> Masks:
+        turn_lanes = np.zeros(graph.turns, np.uint16)
+        scratch = _Scratch(*np.empty((4, graph.switches), np.int32), np.empty(graph.switches, np.uint16))  # type: ignore[call-arg]
+        for part in parts:
+            _walk(graph, tables, part.start, part.stop, scratch, Walked(turn_lanes, failures, culprit))
+        return turn_lanes
+
+    found = spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5)))
+    return Walked(np.bitwise_or.reduce(found), failures, culprit)
+
+
+@helper
+def _measure_hops(graph: Graph, scratch: _Scratch, root: int, delivers: bool) -> int:
+    """Count each switch's hops, or mark it lost. Those that arrive go into `finished`, each after its next hop."""
+    out, hops, trail, finished, _ = scratch
+    hops[root], count = 0 if delivers else _LOST, 0
+    for start in range(len(out)):
+        at, length = start, 0
+        while hops[at] == _UNKNOWN:
+            hops[at] = _LOST  # which also ends a forwarding loop
+            if out[at] < 0:
+                break
+            trail[length], at = at, graph.dst[out[at]]
+            length += 1
+        for step in range(length if hops[at] != _LOST else 0):
+            finished[count] = trail[length - 1 - step]
+            hops[finished[count]] = hops[at] + step + 1
+            count += 1
+    return count
+
+
+@kernel
+def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: _Scratch, found: Walked) -> None:
+    out, hops, _, finished, lanes = scratch
+    for lid in range(first_lid, end_lid):
+        endpoint = tables.owner[lid]
+        if endpoint < 0:
+            continue
+        root, kind, ports = tables.switch[endpoint], tables.kind[endpoint], tables.ports[lid]
+        switches_send = tables.between_switches or tables.exit[endpoint] > 0
+        for switch in range(len(out)):
+            out[switch], hops[switch] = graph.at[switch, ports[switch]], _UNKNOWN
+            lanes[switch] = tables.from_ends[kind, switch] | tables.from_switch[kind, switch] * switches_send
+        count = _measure_hops(graph, scratch, root, ports[root] == tables.exit[endpoint])
+        for switch in range(len(out)):
+            if lanes[switch] and not 0 <= hops[switch] <= MAX_HOPS:
+                if not found.failures[lid] or tables.has_ends[switch] > tables.has_ends[found.culprit[lid]]:
+                    found.culprit[lid] = switch
+                found.failures[lid] += 1
+        for position in range(count - 1, -1, -1):
+            switch = finished[position]
+            onward = graph.dst[out[switch]]
+            if onward != root:
+                lanes[onward] |= lanes[switch]
+                found.turn_lanes[graph.turn[out[switch]] + out[onward]] |= lanes[switch]

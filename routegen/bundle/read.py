@@ -1,0 +1,68 @@
+"""A bundle, read from the very files that OpenSM would load."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from routegen.bundle import layout
+from routegen.bundle.folder import locked
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.formats import ibnetdiscover, lfts, lid_matrix, qos_policy
+from routegen.formats.files import Source, opened, read_lines
+from routegen.parallel import spread
+from routegen.routing import Levels, Routing
+
+_SETTINGS = ("engine", "effort", "seed", "sl_per_direction")
+
+
+def read_bundle(folder: Source) -> Routing:
+    """Raises `InputError` if any file that the proof covers is missing or has changed."""
+    folder = Path(folder)
+    try:
+        with locked(folder, exclusive=False):
+            return _read(folder)
+    except OSError as error:
+        raise InputError(f"cannot read the bundle: {error.strerror}", str(folder)) from None
+
+
+def _read(folder: Path) -> Routing:
+    if not folder.is_dir() or not (folder / layout.REPORT).exists():
+        raise InputError(f"this is not a bundle, which is a folder with a {layout.REPORT}", str(folder))
+    try:
+        report = json.loads("\n".join(read_lines(folder / layout.REPORT)))
+        if report["format_version"] != layout.FORMAT_VERSION:
+            cause = f"its format is version {report['format_version']!r}, which needs a newer routegen"
+            raise InputError(cause, str(folder))
+        names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
+        spread(lambda name: _check(folder / name, report["checksums"][name]), names)
+        fabric = _with_former_lids(ibnetdiscover.read(folder / layout.FABRIC), report["assigned_lids"])
+        managers = tuple(fabric.find(guid)[0] for guid in report["managers"])
+    except json.JSONDecodeError as error:
+        raise InputError(f"this is not JSON: {error.msg}", str(folder / layout.REPORT), error.lineno) from None
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"an entry is missing or wrong ({error})", str(folder / layout.REPORT)) from None
+    return Routing(
+        fabric,
+        lfts.read(folder / layout.TABLES, fabric),
+        qos_policy.read(folder / layout.POLICY, fabric) if layout.POLICY in names else Levels.single(fabric),
+        lid_matrix.read(folder / layout.MATRIX, fabric),
+        managers,
+        {key: report[key] for key in _SETTINGS if key in report},
+    )
+
+
+def _check(path: Path, checksum: str) -> None:
+    with opened(path) as stream:
+        if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:
+            raise InputError("this file is damaged or was edited: its checksum is not the one in the report", str(path))
+
+
+def _with_former_lids(fabric: Fabric, assigned: list[dict[str, Any]]) -> Fabric:
+    former = {int(entry["guid"], 16): int(entry["former_lid"]) for entry in assigned}
+    addresses = {
+        port: address._replace(former_lid=former.get(address.guid)) for port, address in fabric.addresses.items()
+    }
+    return replace(fabric, addresses=addresses)

@@ -1,0 +1,105 @@
+"""Proving a routing safe and writing it down."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from routegen.analysis.figures import measure
+from routegen.analysis.verify import acceptable, verify
+from routegen.bundle import layout
+from routegen.bundle.folder import check_usable, replacing
+from routegen.errors import RoutingError
+from routegen.fabric.lids import moved_ports
+from routegen.flows.demand import Traffic
+from routegen.formats import guid2lid, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
+from routegen.formats.files import Source
+from routegen.routing import Routing
+from routegen.version import __version__
+
+Report = dict[str, Any]
+
+
+class Destination(NamedTuple):
+    """Where a bundle goes, checked before any long work."""
+
+    folder: Path
+    installed: Path  # where OpenSM will find it
+    site: opensm_conf.Site | None
+
+    @classmethod
+    def check(cls, folder: Source, site_conf: Source | None, install_dir: Source | None, lmc: int) -> "Destination":
+        check_usable(Path(folder), layout.NAMES)
+        site = opensm_conf.Site.read(site_conf) if site_conf else None
+        destination = cls(Path(folder), Path(install_dir or folder).absolute(), site)
+        destination.conf(lmc, lanes=1)
+        return destination
+
+    def conf(self, lmc: int, lanes: int) -> str:
+        paths = opensm_conf.Paths(*(self.installed / name for name in (layout.TABLES, layout.MATRIX, layout.POLICY)))
+        return opensm_conf.render(paths, lmc, lanes, self.site)
+
+
+def write_bundle(
+    routing: Routing,
+    folder: Source,
+    *,
+    opensm_conf: Source | None = None,
+    install_dir: Source | None = None,
+    traffic: Traffic | None = None,
+) -> Report:
+    """Verify, measure and write. Returns the content of report.json; raises `RoutingError` if it is not safe."""
+    return publish(routing, Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc), traffic, {})
+
+
+def publish(routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float]) -> Report:
+    fabric, began = routing.fabric, time.perf_counter()
+    if routing.multicast is None:
+        raise RoutingError("these tables have no multicast tree, so a bundle of them cannot be proved safe")
+    verdict = verify(routing)
+    if not acceptable(routing, verdict):
+        raise RoutingError(f"the result is not safe, so no bundle was written. {verdict.findings[0].message}")
+    verified = time.perf_counter()
+    figures = measure(routing, traffic)
+    measured = time.perf_counter()
+    conf = "" if routing.study_only else to.conf(fabric.lmc, routing.lanes)
+
+    with replacing(to.folder, layout.NAMES) as draft:
+        draft.add(layout.TABLES, lfts.render(routing))
+        draft.add(layout.MATRIX, lid_matrix.render(routing, routing.multicast))
+        draft.add(layout.LIDS, _encoded(guid2lid.render(fabric)))
+        draft.add(layout.FABRIC, _encoded(ibnetdiscover.render(fabric)))
+        if routing.lanes > 1:
+            draft.add(layout.POLICY, _encoded(qos_policy.render(fabric, routing.levels)))
+        if conf:
+            draft.add(layout.CONF, _encoded([conf]), 0o600 if to.site else 0o666)  # a site's file holds its keys
+        times = {"verify": verified - began, "measure": measured - verified, "write": time.perf_counter() - measured}
+        report = {
+            "format_version": layout.FORMAT_VERSION,
+            "routegen": __version__,
+            **routing.settings,
+            "lanes": routing.lanes,
+            "study_only": routing.study_only,
+            "managers": [f"{guid:#018x}" for guid in fabric.endpoints.guid[list(routing.managers)].tolist()],
+            "fabric": {**fabric.counts(), "hosts": len(fabric.hosts), "lmc": fabric.lmc},
+            "assigned_lids": [
+                {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
+                for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
+            ],
+            "safe": verdict.safe,
+            "verdict": verdict.as_json(),
+            "traffic": "given" if traffic else "all-to-all",
+            "figures": figures.as_json(),
+            "install_dir": str(to.installed),
+            "merged_conf": to.site.name if to.site else None,
+            "seconds": {stage: round(spent, 4) for stage, spent in {**seconds, **times}.items()},
+            "checksums": dict(draft.checksums),
+        }
+        text = json.dumps(report, indent=2) + "\n"
+        draft.add(layout.REPORT, _encoded([text]))
+    return dict(json.loads(text))
+
+
+def _encoded(text: Iterable[str]) -> list[bytes]:
+    return ["".join(text).encode(errors="surrogateescape")]

@@ -1,0 +1,90 @@
+"""Finding a cycle among the turns in use."""
+
+import numpy as np
+
+from routegen.arrays import Bools, Ints
+from routegen.cdg.graph import Graph, leaving
+from routegen.compiled import helper, kernel
+
+_UNSEEN, _DONE = -1, -2
+
+
+class CycleSearch:
+    """A depth-first search that can go on after the caller has removed turns, without starting over."""
+
+    def __init__(self, graph: Graph, used: Bools) -> None:
+        self._graph, self._used = graph, used
+        self._depth = np.full(graph.channels, _UNSEEN, np.int32)
+        self._cursor = graph.first[graph.dst]
+        self._stack = np.empty(graph.channels, np.int32)
+        self._state = np.zeros(2, np.int32)
+
+    def next(self) -> list[int]:
+        """The channels of a cycle in order, or nothing. The same cycle comes again until one of its turns is removed."""
+        start = _search(self._graph, self._used, self._depth, self._cursor, self._stack, self._state)
+        cycle: list[int] = self._stack[start : self._state[1]].tolist()
+        return cycle
+
+
+@kernel
+def _search(graph: Graph, used: Bools, depth: Ints, cursor: Ints, stack: Ints, state: Ints) -> int:
+    """Stop with a cycle on the stack, and return where it starts. `state` is the next root and the stack's height."""
+    root, height = state[0], _unwind(graph, used, depth, stack, state[1])
+    while True:
+        if height == 0:
+            while root < len(depth) and depth[root] == _DONE:
+                root += 1
+            if root == len(depth):
+                state[0], state[1] = root, 0
+                return 0
+            stack[0], depth[root], height = root, 0, 1
+        top = stack[height - 1]
+        onward, end = cursor[top], graph.first[graph.dst[top] + 1]
+        while onward < end and (not used[graph.turn[top] + onward] or depth[onward] == _DONE):
+            onward += 1
+        cursor[top] = onward
+        if onward == end:
+            depth[top] = _DONE
+            height -= 1
+        elif depth[onward] == _UNSEEN:
+            stack[height], depth[onward] = onward, height
+            height += 1
+        else:
+            state[0], state[1] = root, height
+            return int(depth[onward])
+
+
+@helper
+def _unwind(graph: Graph, used: Bools, depth: Ints, stack: Ints, height: int) -> int:
+    """Cut the stack at the first turn that is gone."""
+    for kept in range(1, height):
+        if not used[graph.turn[stack[kept - 1]] + stack[kept]]:
+            for dropped in range(kept, height):
+                depth[stack[dropped]] = _UNSEEN
+            return kept
+    return height
+
+
+def short_cycle(graph: Graph, used: Bools) -> list[int]:
+    """A cycle that a person can follow: the shortest through the first channel found on one. Nothing if acyclic."""
+    found = CycleSearch(graph, used).next()
+    if not found:
+        return []
+    before = np.full(graph.channels, -1, np.int32)
+    _search_back_to(graph, used, found[0], before, np.empty(graph.channels + 1, np.int32))
+    cycle = [int(before[found[0]])]
+    while cycle[-1] != found[0]:
+        cycle.append(int(before[cycle[-1]]))
+    return cycle[::-1]
+
+
+@kernel
+def _search_back_to(graph: Graph, used: Bools, start: int, before: Ints, queue: Ints) -> None:
+    queue[0], head, count = start, 0, 1
+    while before[start] < 0:
+        channel = queue[head]
+        head += 1
+        for onward in leaving(graph, graph.dst[channel]):
+            if used[graph.turn[channel] + onward] and before[onward] < 0:
+                before[onward], queue[count] = channel, onward
+                count += 1

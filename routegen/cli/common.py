@@ -1,0 +1,40 @@
+"""What the commands share."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+FabricFile = Annotated[
+    str, typer.Argument(metavar="FABRIC", help="An ibnetdiscover dump, gzipped or not, or - for standard input.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def show(data: Any, lines: Iterable[str], as_json: bool) -> None:
+    text = json.dumps(data, indent=2) if as_json else "\n".join(lines)
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+
+
+@contextmanager
+def progress_shown() -> Iterator[None]:
+    """A bar on a terminal's standard error, and a word on any when kernels have to be compiled."""
+    from routegen.compiled import on_first_compile
+    from routegen.progress import listening
+
+    with on_first_compile(lambda: print("Compiling for this machine, which happens once.", file=sys.stderr)):
+        if not sys.stderr.isatty():
+            yield
+            return
+
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+        columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Reading", total=1)
+            with listening(lambda stage, share: bar.update(task, description=stage, completed=share)):
+                yield

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from routegen.cli.common import AsJson, FabricFile, progress_shown, show
+
+
+def compute(
+    fabric: FabricFile,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="The bundle.  [default: NAME.routes]")
+    ] = None,
+    engine: Annotated[str, typer.Option(help="See `routegen engines`.")] = "ranked",
+    vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes to use.")] = 1,
+    effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same tables.")] = 1,
+    traffic: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Balance for this CSV of source, destination and amount.")
+    ] = None,
+    sm: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GUID", help="A port that runs OpenSM; repeatable.  [default: where the dump was taken]"),
+    ] = None,
+    root: Annotated[str | None, typer.Option(metavar="GUID", help="The root switch for `updown`.")] = None,
+    sl_per_direction: Annotated[
+        bool, typer.Option("--sl-per-direction", help="`dfsssp` and `nue` as published. For study only.")
+    ] = False,
+    opensm_conf: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The site's opensm.conf, to merge the options into.")
+    ] = None,
+    install_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where OpenSM will find the bundle.  [default: where it is]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Route a fabric, prove the tables safe, and write a bundle for OpenSM."""
+    from routegen.bundle import jobs
+    from routegen.bundle.deploy import deploy_commands
+    from routegen.report.terminal import computed_lines
+
+    folder = output or Path(f"{'fabric' if fabric == '-' else Path(fabric.removesuffix('.gz')).stem}.routes")
+    with progress_shown():
+        routing, report = jobs.compute(
+            fabric,
+            folder,
+            traffic=traffic,
+            opensm_conf=opensm_conf,
+            install_dir=install_dir,
+            engine=engine.lower(),
+            lanes=vls,
+            effort=effort,
+            seed=seed,
+            managers=sm or (),
+            root=root,
+            sl_per_direction=sl_per_direction,
+        )
+    lines = list(computed_lines(routing, report, folder, vls))
+    commands = [] if routing.study_only else deploy_commands(folder, report)
+    if commands:
+        lines.append("\nTo deploy, drain the jobs, turn adaptive routing off, and run as root on each OpenSM host:")
+        lines += [f"  {command}" for command in commands]
+    show({**report, "bundle": str(folder), "deploy": commands}, lines, as_json)

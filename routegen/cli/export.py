@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from routegen.cli.common import AsJson, progress_shown, show
+
+
+def export(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `compute` wrote.")],
+    form: Annotated[Literal["ibdmchk"], typer.Option("--format", help="The program that will read the files.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for them.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a bundle in another program's format, for a second opinion."""
+    from routegen.bundle import jobs
+
+    with progress_shown():
+        files = [str(path) for path in jobs.export(bundle, form, output)]
+    show({"files": files}, files, as_json)

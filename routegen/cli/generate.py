@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def generate(
+    shape: Annotated[list[str], typer.Argument(metavar="SHAPE", help="Such as torus:8x8x8, or a file to convert.")],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="ibnetdiscover text, or .graphml or .edges.")
+    ] = "-",
+    hosts: Annotated[
+        int | None, typer.Option(min=0, help="Hosts on each switch that has any.  [default: by shape]")
+    ] = None,
+    parallel: Annotated[int, typer.Option(min=1, help="Cables between neighbouring switches.")] = 1,
+    rate: Annotated[str, typer.Option("--rate", "--speed", help="Width and speed of every cable.")] = "4xEDR",
+    fail_cables: Annotated[float, typer.Option(min=0, help="Cables to lose: a count, or a share below 1.")] = 0,
+    fail_switches: Annotated[float, typer.Option(min=0, help="Switches to lose, likewise.")] = 0,
+    shuffle_ports: Annotated[bool, typer.Option("--shuffle-ports", help="Plug cables into ports in no order.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For random fabrics, failures and ports.")] = 1,
+) -> None:
+    """Write a fabric of a given shape, in a form that ibsim loads.
+
+    \b
+    fattree2:LEAVESxSPINES            mesh:AxBx...     dragonfly:SWITCHESxGLOBAL_PORTS[xGROUPS]
+    fattree3:RADIX[xPODS[xUPLINKS]]   torus:AxBx...    dragonflyplus:LEAVESxGROUPS
+    kary:KxN                          hyperx:AxBx...   slimfly:PRIME
+    hypercube:DIMENSIONS              kautz:DEGREExLENGTH   random:SWITCHESxDEGREE
+    """
+    import routegen
+
+    if len(shape) == 1 and ("." in shape[0] or Path(shape[0]).is_file()):
+        fabric = routegen.read_fabric(shape[0], hosts=hosts, rate=rate, parallel=parallel)
+    else:
+        fabric = routegen.generate(" ".join(shape), hosts=hosts, rate=rate, parallel=parallel, seed=seed)
+    fabric = routegen.fail(fabric, cables=fail_cables, switches=fail_switches, seed=seed)
+    routegen.write_fabric(routegen.shuffle_ports(fabric, seed) if shuffle_ports else fabric, output)

@@ -1,0 +1,67 @@
+"""How inner loops are compiled and cached.
+
+Kernels allocate nothing: the caller passes results and scratch space in. That lets Numba drop reference counting,
+so a kernel can hand tuples of arrays to small helpers at no cost.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reassociation vectorises sums. Infinities keep their meaning, as kernels use them for "no path".
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
+
+@cache
+def cache_folder() -> Path:
+    """Keyed by all kernel sources, since Numba misses a change to a helper or constant in another file."""
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"routegen.compiled" in source or path.name == "limits.py":
+            digest.update(source)
+    home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(home).expanduser() / "routegen" / digest.hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        pass  # no folder can be written, so each run compiles anew
+    finally:
+        numba.config.CACHE_DIR = theirs
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It is inlined into them."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@contextmanager
+def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` once if any kernel is not in the cache."""
+    tell_once = cache(tell)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            tell_once()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

@@ -1,0 +1,80 @@
+"""The routing engines, and the one way in to all of them."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.engines.problem import Plan, Problem
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.fabric.lids import assign_lids
+from routegen.flows.demand import Traffic
+from routegen.limits import MAX_LANES, NO_ROUTE
+from routegen.routing import Levels, Routing
+
+EFFORTS = ("fast", "normal", "best")
+
+
+class Engine(NamedTuple):
+    """A module of this package, of the same name, with a function `route(problem) -> Plan`."""
+
+    suits: str
+    lanes: str
+
+
+ENGINES = {
+    "ranked": Engine("Every fabric, whole or damaged. The default", "1; more can lower the load"),
+}
+
+
+def route(
+    fabric: Fabric,
+    engine: str = "ranked",
+    *,
+    lanes: int = 1,
+    effort: str = "normal",
+    seed: int = 1,
+    managers: Sequence[str] = (),
+    traffic: Traffic | None = None,
+    root: str | None = None,
+    sl_per_direction: bool = False,
+) -> Routing:
+    """Compute forwarding tables. The same fabric and settings give the same tables on any number of cores.
+
+    `lanes` is a budget, which an engine need not use up. `managers` are the GUIDs or names of the ports that run a
+    subnet manager; they matter on more than one lane. `Routing.fabric` has the LIDs that the tables assume.
+    """
+    if engine not in ENGINES:
+        raise InputError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")
+    if effort not in EFFORTS:
+        raise InputError(f"there is no effort {effort!r}; choose from {', '.join(EFFORTS)}")
+    if not 1 <= lanes <= MAX_LANES:
+        raise InputError(f"the number of lanes is 1 to {MAX_LANES}, not {lanes}")
+    if seed < 0:
+        raise InputError(f"the seed is 0 or more, not {seed}")
+    fabric.require_routable()
+    fabric = assign_lids(fabric)
+    problem = Problem(fabric, min(lanes, fabric.lanes or lanes), seed, effort, _managers(fabric, managers), traffic)
+
+    owner, ends = fabric.lid_owner, fabric.endpoints
+    if len(fabric.switches) == 1:
+        plan = Plan(np.zeros((len(owner), 1), np.uint8), np.zeros(0, np.bool_))
+    else:
+        plan = import_module(f"{__name__}.{engine}").route(problem)
+    lids = np.flatnonzero(owner >= 0)
+    plan.ports[lids, ends.switch[owner[lids]]] = ends.exit[owner[lids]]
+    plan.ports[owner < 0] = NO_ROUTE
+    settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
+    return Routing(fabric, plan.ports, plan.levels or Levels.single(fabric), plan.multicast, problem.managers, settings)
+
+
+def _managers(fabric: Fabric, names: Sequence[str]) -> tuple[int, ...]:
+    """Those named; else the port that the dump was taken from; else the first host."""
+    for name in names:
+        if not fabric.find(name):
+            raise InputError(f"no port has the GUID or name {name!r}, so it cannot be a subnet manager", fabric.source)
+    named = {endpoint for name in names for endpoint in fabric.find(name)}
+    origin = fabric.find(hex(fabric.origin)) if fabric.origin else []
+    return tuple(sorted(named or origin or fabric.hosts[:1].tolist() or [0]))

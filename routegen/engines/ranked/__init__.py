@@ -1,0 +1,125 @@
+"""The default engine: a joint search over destination trees and channel ranks.
+
+A turn is legal if the rank rises, so a routing of legal turns has no credit loop. Trees pay a rising fine for illegal
+turns while the ranks move to make the most wanted turns legal. A round costs destinations × channels.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from routegen.arrays import Bytes, ints
+from routegen.engines.problem import Plan, Problem
+from routegen.engines.ranked.search import FORBIDDEN, Search
+from routegen.engines.ranked.starts import Starter, Starts
+from routegen.engines.ranked.trial import Effort, on_mesh, on_tree
+from routegen.flows.bisection import bisection_bandwidth
+from routegen.parallel import spread
+
+FAST = Effort(bargaining=6, tree_bargaining=0, polishing=0, settling=0)
+NORMAL = Effort(bargaining=30, tree_bargaining=3, polishing=4, settling=10)
+LONG = Effort(bargaining=100, tree_bargaining=10, polishing=12, settling=20)
+
+_PEAK_WEIGHT = 0.15  # a routing may give up 1% of bisection bandwidth for a highest load that is 7% lower
+_TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # so many, below so many switch visits per round
+
+
+class _Result:
+    def __init__(self, search: Search) -> None:
+        self.search, self.peak = search, max(round(search.highest_load), 1)
+
+    @cached_property
+    def bandwidth(self) -> float:
+        problem = self.search.problem
+        if problem.traffic:
+            return 1.0  # random pairs say nothing about the user's traffic
+        rows = ints(np.arange(len(problem.fabric.hosts)))
+        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows)
+
+    def beats(self, other: "_Result") -> bool:
+        return self.peak <= other.peak and self.bandwidth >= other.bandwidth
+
+
+def _best(results: Sequence[_Result]) -> _Result:
+    return results[0] if len(results) == 1 else min(results, key=lambda each: each.peak**_PEAK_WEIGHT / each.bandwidth)
+
+
+class _Trials:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.rng = problem, np.random.default_rng(problem.seed)
+        self.endpoints = problem.fabric.hosts if len(problem.fabric.hosts) else problem.destinations
+        self.starts = Starts(problem, problem.trees(self.endpoints).by_switch())
+        self.affordable = next(
+            trials for trials, visits in _TRIALS if len(self.endpoints) * problem.graph.switches < visits
+        )
+
+    @cached_property
+    def starters(self) -> list[Starter]:
+        return self.starts.by_promise(self.rng)
+
+    def one_lane(self, effort: Effort, count: int) -> list[_Result]:
+        tree_like = self.starts.tree_like
+        starters = [self.starts.from_leaf] if tree_like else self.starters[: max(count // 2, 1)]
+
+        def trial(job: tuple[int, np.random.Generator]) -> _Result:
+            number, rng = job
+            start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
+            search = (on_tree if tree_like else on_mesh)(self.problem, start, trees, effort, rng)
+            assert search
+            return _Result(search)
+
+        return spread(trial, list(enumerate(self.rng.spawn(count))))
+
+    def several_lanes(self, effort: Effort, count: int) -> list[_Result]:
+        problem = self.problem
+        starts, grid = Starts(problem, problem.trees(problem.destinations).by_switch()), self.starts.grid
+
+        def trial(job: tuple[int, np.random.Generator]) -> _Result | None:
+            number, rng = job
+            start = starts.on_lanes(grid if number < 2 else None, rng)
+            search = on_mesh(problem, start, problem.trees(problem.destinations), effort, rng)
+            return _Result(search) if search else None
+
+        return [result for result in spread(trial, list(enumerate(self.rng.spawn(count)))) if result]
+
+
+def route(problem: Problem) -> Plan:
+    """More effort or more lanes only add trials, whose results count only if no figure gets worse."""
+    trials = _Trials(problem)
+    effort, count = (FAST, 1) if problem.effort == "fast" else (NORMAL, trials.affordable)
+    chosen = _best(trials.one_lane(effort, count))
+    stages = [(trials.one_lane, LONG, 3 * count)] if problem.effort == "best" else []
+    if problem.lanes > 1 and not trials.starts.tree_like:
+        stages.append((trials.several_lanes, effort, count))
+        stages += [(trials.several_lanes, LONG, 3 * count)] * (problem.effort == "best")
+    for stage, effort, count in stages:
+        chosen = _best([chosen, *(result for result in stage(effort, count) if result.beats(chosen))])
+    return _plan(problem, chosen.search)
+
+
+def _plan(problem: Problem, search: Search) -> Plan:
+    rest = problem.trees(problem.destinations[len(search.trees.root) :])
+    search.route_legally(rest)
+    planes = [np.vstack([search.trees.ports, rest.ports])]
+    for _ in range(1, 1 << problem.fabric.lmc if len(problem.fabric.hosts) else 0):
+        planes.append(_next_plane(search, planes))
+    levels = problem.levels(search.pair_lane) if len(search.ranks) > 1 else None
+    return Plan(problem.table(planes), search.multicast, levels)
+
+
+def _next_plane(search: Search, planes: list[Bytes]) -> Bytes:
+    """Trees for each host's next LID, balanced among themselves, as most jobs use one LID per port.
+
+    Each host takes over the last tree of its neighbour on the switch, which keeps every load and turn. Moves then
+    steer it away from the channels that the host's other LIDs use.
+    """
+    hosts, trees = len(search.problem.fabric.hosts), search.trees
+    _, first, group, size = np.unique(trees.root[:hosts], return_index=True, return_inverse=True, return_counts=True)
+    ports = trees.ports.copy()
+    ports[:hosts] = ports[first[group] + (np.arange(hosts) - first[group] + 1) % size[group]]
+    search.siblings = np.array([plane[: len(ports)] for plane in planes[-3:]])
+    search.adopt(trees._replace(ports=ports))
+    for sharpness in (3, 4, 5):
+        search.improve(FORBIDDEN, sharpness, 0.5)
+    return ports

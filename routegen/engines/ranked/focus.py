@@ -1,0 +1,53 @@
+"""Shortest-path trees that each keep to as few channels as they can."""
+
+import numpy as np
+
+from routegen.arrays import Bools, Floats, Ints
+from routegen.cdg import Graph
+from routegen.cdg.graph import leaving
+from routegen.compiled import kernel
+from routegen.flows.trees import Trees, Walk, add_load, make_walk, unfold
+from routegen.limits import MAX_PORTS
+from routegen.parallel import slices
+from routegen.progress import steps
+
+
+def route_focused(graph: Graph, slowness: Floats, trees: Trees) -> None:
+    """Breadth first from each root, along its least loaded channels first, so that all senders agree on one trunk.
+
+    On a fat tree this gives each destination a way down of its own, however the ports are cabled.
+    """
+    load, walk = np.full(graph.channels, 2.0**-20), make_walk(graph)
+    scratch = np.empty(graph.switches, np.bool_), np.empty(MAX_PORTS, np.int32), np.empty(MAX_PORTS)
+    for part in steps("Laying first routes", slices(len(trees.root), graph.channels, 1e8)):
+        _focus(graph, slowness, trees.take(part), load, walk, *scratch)
+
+
+@kernel
+def _focus(
+    graph: Graph, slowness: Floats, trees: Trees, load: Floats, walk: Walk, seen: Bools, offers: Ints, keys: Floats
+) -> None:
+    queue = walk.order
+    for destination in range(len(trees.root)):
+        for switch in range(len(seen)):
+            seen[switch] = False
+        queue[0], seen[trees.root[destination]], head, count = trees.root[destination], True, 0, 1
+        while count < len(seen):
+            offered = 0
+            for out in leaving(graph, queue[head]):
+                if not seen[np.uint32(graph.dst[out])]:
+                    channel, slot = graph.reverse[out], offered
+                    key = load[channel] * slowness[channel]
+                    while slot and keys[slot - 1] > key:
+                        offers[slot], keys[slot] = offers[slot - 1], keys[slot - 1]
+                        slot -= 1
+                    offers[slot], keys[slot] = channel, key
+                    offered += 1
+            for channel in offers[:offered]:
+                switch = graph.src[channel]
+                if not seen[switch]:
+                    seen[switch], queue[count], trees.ports[destination, switch] = True, switch, graph.port[channel]
+                    count += 1
+            head += 1
+        unfold(graph, trees, destination, walk)
+        add_load(walk, load)

@@ -1,0 +1,50 @@
+"""Several lanes: each has its own ranks, and each unordered pair of switches belongs to one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from routegen.arrays import Bytes, Floats, Singles
+from routegen.cdg import Graph
+from routegen.compiled import helper, kernel
+from routegen.flows.trees import Trees, Walk, make_walk, unfold
+from routegen.parallel import shards, slices, spread
+
+
+@helper
+def split_by_lane(
+    graph: Graph, trees: Trees, pair_lane: Bytes, destination: int, walk: Walk, count: int, through: Floats
+) -> None:
+    """[switch, lane] -> the flow that it sends on an unfolded tree."""
+    supply, lane_of = trees.supply[trees.row[destination]], pair_lane[trees.root[destination]]
+    for switch in range(len(supply)):
+        for lane in range(through.shape[1]):
+            through[switch, lane] = supply[switch] * (lane == lane_of[switch])
+    for switch in walk.order[:count]:
+        for lane in range(through.shape[1]):
+            through[graph.dst[walk.out[switch]], lane] += through[switch, lane]
+
+
+def flow_by_lane(graph: Graph, trees: Trees, pair_lane: Bytes, lanes: int) -> Singles:
+    """[lane, turn] -> flow."""
+
+    def add_up(parts: Sequence[slice]) -> Singles:
+        flows, through = np.zeros((graph.turns, lanes), np.float32), np.empty((graph.switches, lanes))
+        for part in parts:
+            _add_flows(graph, trees.take(part), pair_lane, make_walk(graph), through, flows)
+        return flows
+
+    return np.ascontiguousarray(
+        np.add.reduce(spread(add_up, shards(slices(len(trees.root), graph.switches, 1e5), 2))).T
+    )
+
+
+@kernel
+def _add_flows(graph: Graph, trees: Trees, pair_lane: Bytes, walk: Walk, through: Floats, flows: Singles) -> None:
+    for destination in range(len(trees.root)):
+        count = unfold(graph, trees, destination, walk)
+        split_by_lane(graph, trees, pair_lane, destination, walk, count, through)
+        for switch in walk.order[:count]:
+            onward = walk.out[graph.dst[walk.out[switch]]]
+            for lane in range(through.shape[1] if onward >= 0 else 0):
+                flows[graph.turn[walk.out[switch]] + onward, lane] += through[switch, lane]

@@ -1,0 +1,156 @@
+"""Where a search begins. No start wins everywhere, so each is tried cheaply on one tree per switch."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from routegen.arrays import Array, Bools, Ints, Singles, ints
+from routegen.cdg import Graph
+from routegen.cdg.graph import hops_from, turn_ends, turns_within
+from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_key
+from routegen.engines.multicast import grow_tree, make_legal
+from routegen.engines.problem import Problem
+from routegen.engines.ranked.focus import route_focused
+from routegen.flows.trees import Trees, tally
+from routegen.parallel import slices
+
+if TYPE_CHECKING:
+    from routegen.fabric.grid import Grid
+
+_TREE_LIKE = 0.05  # up*/down* forbids less than this share of the turning flow on shortest paths
+_ROOTS_TRIED = 16
+
+
+class Start(NamedTuple):
+    """Trees that may hold illegal turns, and ranks that allow every turn of the multicast tree."""
+
+    trees: Trees
+    rank: Ints
+    multicast: Bools
+
+
+Starter = Callable[[np.random.Generator], Start]
+
+
+class Starts:
+    """The starts for one fabric. `coarse` has one tree per switch."""
+
+    def __init__(self, problem: Problem, coarse: Trees) -> None:
+        self.problem, self.graph, self.coarse = problem, problem.graph, coarse
+
+    @cached_property
+    def _focused(self) -> tuple[Trees, Singles]:
+        trees = self._blank()
+        route_focused(self.graph, self.problem.slowness, trees)
+        return trees, tally(self.graph, trees)[1]
+
+    @cached_property
+    def _best_leaf(self) -> tuple[float, int, Ints]:
+        """Of some leaves, the root of the up*/down* ranks that forbid least flow. A whole one has the most cables."""
+        graph, flow = self.graph, self._focused[1]
+        used = ints(np.flatnonzero(flow))
+        (leaves, enters), flow = turn_ends(graph, used), flow[used]
+        draw = np.random.default_rng(self.problem.seed).random(len(self.coarse.root))
+        roots = self.coarse.root[np.argsort(draw - np.diff(graph.first)[self.coarse.root])[:_ROOTS_TRIED]]
+        tried = []
+        for root, depth in zip(roots.tolist(), hops_from(graph, roots), strict=True):
+            key = up_down_key(graph.src, graph.dst, depth)
+            tried.append((float(flow[key[leaves] > key[enters]].sum() / max(flow.sum(), 1)), root, key))
+            if tried[-1][0] < 1e-4:
+                break
+        share, root, key = min(tried, key=lambda trial: trial[0])
+        return share, root, ranks_by(key)
+
+    @property
+    def tree_like(self) -> bool:
+        return self._best_leaf[0] < _TREE_LIKE
+
+    @cached_property
+    def grid(self) -> "Grid | None":
+        from routegen.fabric.grid import find_grid  # brings SciPy, which fat trees never need
+
+        return find_grid(self.problem.fabric)
+
+    def by_promise(self, rng: np.random.Generator) -> list[Starter]:
+        """Dimension order where there are dimensions, then whichever start leaves least flow on illegal turns."""
+        starters = [self.shuffled, self.by_port, self.from_leaf]
+        if self.grid:
+            return [self.by_dimension, self.by_dimension, *starters]
+        return sorted(starters, key=lambda starter: self._illegal_flow(starter(rng)))
+
+    def from_leaf(self, _: np.random.Generator) -> Start:
+        """Balanced shortest paths, and up*/down* from a leaf: on a fat tree, all of them are legal."""
+        _, root, rank = self._best_leaf
+        return self._pin(self._copy(self._focused[0]), rank, ints([root]))
+
+    def shuffled(self, rng: np.random.Generator) -> Start:
+        """Balanced shortest paths and random ranks, for fabrics with no order to exploit."""
+        return self._sifted(
+            self._copy(self._focused[0]), self._focused[1], ranks_by(rng.random(self.graph.channels)), rng
+        )
+
+    def by_port(self, rng: np.random.Generator) -> Start:
+        """Shortest paths by the lowest port, and ranks by port: dimension order wherever the cabling is regular."""
+        trees = self._shortest_by(self.graph.port, rng)
+        rank = ranks_by(self.graph.port, rng.random(self.graph.channels))
+        return self._sifted(trees, tally(self.graph, trees)[1], rank, rng)
+
+    def by_dimension(self, rng: np.random.Generator) -> Start:
+        """Shortest paths in dimension order. The root is the one whose multicast tree misses the fewest cables."""
+        from routegen.engines.dimensions import dimension_order
+
+        assert self.grid
+        rank, multicast = dimension_order(self.graph, self.grid, rng)[1:]
+        trees = self._shortest_by(self.grid.dimension, rng)
+        weight = tally(self.graph, trees)[1]
+        weight[turns_within(self.graph, multicast)] = PINNED
+        return Start(trees, insert_heaviest_first(self.graph, rank, weight), multicast)
+
+    def on_lanes(self, grid: "Grid | None", rng: np.random.Generator) -> Start:
+        """Ranks for each lane. Those of lane 0 allow the shortest paths of the manager, and their tree."""
+        from routegen.engines.dimensions import dimension_ranks, lane_roots, route_by_dimension
+
+        graph, lanes, root = self.graph, self.problem.lanes, self.problem.manager_switches[:1]
+        if grid:
+            trees = self._blank()
+            route_by_dimension(graph, grid, root[0], lanes, trees)
+            ranks = [dimension_ranks(graph, grid, each, rng) for each in lane_roots(grid, root[0], lanes)]
+        else:
+            trees, ranks = self._copy(self._focused[0]), [ranks_by(rng.random(graph.channels)) for _ in range(lanes)]
+            ranks[0] = ranks_by(up_down_key(graph.src, graph.dst, hops_from(graph, root)[0]), ranks[0])
+        start = self._pin(trees, ranks[0], root)
+        return start._replace(rank=ints([start.rank, *ranks[1:]]))
+
+    def _sifted(self, trees: Trees, flow: Singles, rank: Ints, rng: np.random.Generator) -> Start:
+        for _ in range(6):
+            rank = sift(self.graph, rank, flow, rng)
+        return self._pin(trees, rank, ints(rng.permutation(self.graph.switches)[:8]))
+
+    def _pin(self, trees: Trees, rank: Ints, roots: Ints) -> Start:
+        multicast = grow_tree(self.graph, rank, roots)
+        return Start(trees, make_legal(self.graph, rank, multicast), multicast)
+
+    def _illegal_flow(self, start: Start) -> float:
+        return float(tally(self.graph, start.trees)[1][illegal_lanes(self.graph, start.rank[None]) > 0].sum())
+
+    def _shortest_by(self, preference: Array, rng: np.random.Generator) -> Trees:
+        trees = self._blank()
+        for part in slices(len(trees.root), self.graph.channels, 1e6):
+            trees.ports[part] = _first_ports(self.graph, hops_from(self.graph, trees.root[part]), preference, rng)
+        return trees
+
+    def _blank(self) -> Trees:
+        return self._copy(self.coarse)
+
+    @staticmethod
+    def _copy(trees: Trees) -> Trees:
+        return trees._replace(ports=trees.ports.copy())
+
+
+def _first_ports(graph: Graph, hops: Ints, preference: Array, rng: np.random.Generator) -> Array:
+    """For each row of hops, each switch's most preferred port that leads closer; ties fall at random."""
+    lot = rng.integers(256, size=(len(hops), graph.channels), dtype=np.int32)
+    key = (hops[:, graph.dst] >= hops[:, graph.src]) * np.int32(1 << 24) + (preference << 16) + (lot << 8) + graph.port
+    return np.minimum.reduceat(key, graph.first[:-1], axis=1) & 255

@@ -1,0 +1,71 @@
+"""Fabrics as they are after some years: parts lost, and cables plugged in wherever a port was free."""
+
+import random
+from collections.abc import Collection
+from dataclasses import replace
+
+import networkx as nx
+
+from routegen.errors import InputError
+from routegen.fabric.model import Cable, Fabric, Port
+
+
+def without(fabric: Fabric, cables: Collection[Cable] = (), switches: Collection[int] = ()) -> Fabric:
+    """The fabric less these cables and the switches with these GUIDs. An adapter goes with its last cable."""
+    lost, gone = set(cables), set(switches)
+    kept = tuple(cable for cable in fabric.cables if cable not in lost and not {cable.a.node, cable.b.node} & gone)
+    ports = {port for cable in kept for port in cable[:2]} | {
+        Port(guid, 0) for guid in fabric.switch_index.keys() - gone
+    }
+    present = {port.node for port in ports}
+    addresses = {port: address for port, address in fabric.addresses.items() if port in ports}
+    origin = fabric.origin if any(address.guid == fabric.origin for address in addresses.values()) else None
+    nodes = {guid: node for guid, node in fabric.nodes.items() if guid in present}
+    return Fabric(nodes, kept, addresses, origin, fabric.source)
+
+
+def _trunks(fabric: Fabric) -> list[Cable]:
+    return [
+        cable for cable in fabric.cables if cable.a.node in fabric.switch_index and cable.b.node in fabric.switch_index
+    ]
+
+
+def _count(amount: float, total: int, what: str) -> int:
+    if not 0 <= amount <= total or (amount > 1 and amount % 1):
+        raise InputError(f"the {what} to fail are a share below 1, or a whole number up to {total}, not {amount:g}")
+    return round(amount * total) if amount < 1 else int(amount)
+
+
+def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 1) -> Fabric:
+    """Lose random switches, then cables between switches, but never split the fabric. Below 1, an amount is a share."""
+    rng = random.Random(seed)
+    graph = nx.Graph((cable.a.node, cable.b.node) for cable in _trunks(fabric))
+    gone = []
+    for _ in range(_count(switches, len(fabric.switches), "switches")):
+        if len(graph) < 2:
+            raise InputError("at least one switch must be left")
+        gone.append(rng.choice(sorted(set(graph) - set(nx.articulation_points(graph)))))
+        graph.remove_node(gone[-1])
+    fabric = without(fabric, switches=gone)
+
+    # Pulling cables in random order and sparing each bridge leaves the spanning tree that the reverse order builds.
+    trunks, pieces, spare = _trunks(fabric), nx.utils.UnionFind(), []
+    for cable in rng.sample(trunks, len(trunks)):
+        if pieces[cable.a.node] == pieces[cable.b.node]:
+            spare.append(cable)
+        pieces.union(cable.a.node, cable.b.node)
+    if (count := _count(cables, len(trunks), "cables")) > len(spare):
+        raise InputError(f"only {len(spare)} cables can fail without splitting the fabric, not {count}")
+    return without(fabric, spare[len(spare) - count :])
+
+
+def shuffle_ports(fabric: Fabric, seed: int = 1) -> Fabric:
+    """The same cables, on each switch's ports in random order."""
+    rng = random.Random(seed)
+    moved = {
+        Port(node.guid, old): Port(node.guid, new)
+        for node in fabric.switches
+        for old, new in enumerate(rng.sample(range(1, node.ports + 1), node.ports), 1)
+    }
+    ends = [(sorted([moved.get(a, a), moved.get(b, b)]), link) for a, b, link in fabric.cables]
+    return replace(fabric, cables=tuple(sorted(Cable(a, b, link) for (a, b), link in ends)))

@@ -1,0 +1,61 @@
+"""A fabric from a shape such as `torus:8x8x8`."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import networkx as nx
+
+from routegen.errors import InputError
+from routegen.fabric import shapes
+from routegen.fabric.graphs import from_networkx
+from routegen.fabric.model import Fabric
+from routegen.limits import MAX_LID, MAX_PORTS
+
+
+class Shape(NamedTuple):
+    layout: Callable[..., shapes.Layout]
+    sizes: str
+
+
+SHAPES = {
+    "fattree2": Shape(shapes.fat_tree2, "LEAVESxSPINES"),
+    "fattree3": Shape(shapes.fat_tree3, "RADIX[xPODS[xUPLINKS]]"),
+    "kary": Shape(shapes.k_ary_n_tree, "KxN"),
+    "mesh": Shape(shapes.mesh, "AxBx..."),
+    "torus": Shape(shapes.torus, "AxBx..."),
+    "hypercube": Shape(shapes.hypercube, "DIMENSIONS"),
+    "hyperx": Shape(shapes.hyperx, "AxBx..."),
+    "dragonfly": Shape(shapes.dragonfly, "SWITCHESxGLOBAL_PORTS[xGROUPS]"),
+    "dragonflyplus": Shape(shapes.dragonfly_plus, "LEAVESxGROUPS"),
+    "slimfly": Shape(shapes.slim_fly, "PRIME"),
+    "kautz": Shape(shapes.kautz, "DEGREExLENGTH"),
+    "random": Shape(shapes.random_regular, "SWITCHESxDEGREE"),
+}
+
+
+def generate(shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str = "4xEDR", seed: int = 1) -> Fabric:
+    """`hosts` is per switch that has any; more than a fat tree's usual number tapers it."""
+    name, *sizes = re.split(r"[:\s,]+|(?<=\d)[x\u00d7]", shape.strip().lower())
+    name = re.sub(r"[-_]", "", name).replace("+", "plus")
+    if name not in SHAPES:
+        choices = ", ".join(f"{name}:{each.sizes}" for name, each in SHAPES.items())
+        raise InputError(f"there is no shape {name!r}; choose from {choices}")
+    signature, usage = inspect.signature(SHAPES[name].layout), f"write {name}:{SHAPES[name].sizes}"
+    if not sizes or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", size) for size in sizes):
+        raise InputError(f"sizes are whole numbers from 1; {usage}", shape)
+    try:
+        arguments = signature.bind(*map(int, sizes), **{"seed": seed} if "seed" in signature.parameters else {})
+    except TypeError:
+        raise InputError(f"that is the wrong number of sizes; {usage}", shape) from None
+
+    layout = SHAPES[name].layout(*arguments.args, **arguments.kwargs)
+    if layout.switches > MAX_LID:
+        raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", shape)
+    if layout.degree * parallel > MAX_PORTS:
+        raise InputError(f"a switch would need {layout.degree * parallel:,} ports, and has at most {MAX_PORTS}", shape)
+    graph = nx.MultiGraph(layout.edges())
+    for switch in graph:
+        graph.nodes[switch]["hosts"] = layout.hosts(str(switch))
+    return from_networkx(graph, hosts, rate, parallel)

@@ -1,0 +1,57 @@
+"""LIDs that OpenSM will accept, as close to the dump's as can be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from routegen.errors import InputError
+from routegen.fabric.model import Fabric, Port
+from routegen.limits import MAX_LID
+
+
+def assign_lids(fabric: Fabric) -> Fabric:
+    """Keep each valid LID, choose the rest, and give the highest to a well-connected switch.
+
+    OpenSM sizes its tables by the highest live LID, and overruns them if the file names a higher one. With a switch
+    on top, hosts can be powered off freely. A changed address records its `former_lid`.
+    """
+    ends, switches = fabric.endpoints, len(fabric.switches)
+    size = [1] * switches + [1 << fabric.lmc] * (len(ends.ports) - switches)
+    if sum(size) > MAX_LID:
+        raise InputError(f"the fabric needs {sum(size):,} LIDs, and InfiniBand has {MAX_LID:,}", fabric.source)
+
+    lids, taken = ends.lid.tolist(), bytearray(MAX_LID + 1)
+    taken[0] = True
+
+    def take(endpoint: int, lid: int) -> bool:
+        end = lid + size[endpoint]
+        # The last LID is left for a switch, so that one can always be on top.
+        if lid % size[endpoint] or end > MAX_LID + (endpoint < switches) or any(taken[lid:end]):
+            return False
+        taken[lid:end], lids[endpoint] = b"\1" * size[endpoint], lid
+        return True
+
+    end_ports_first = [*range(switches, len(size)), *range(switches)]
+    search_from = dict.fromkeys(size, 0)
+    for endpoint in [endpoint for endpoint in end_ports_first if not take(endpoint, lids[endpoint])]:
+        while not take(endpoint, search_from[size[endpoint]]):
+            search_from[size[endpoint]] += size[endpoint]
+            if search_from[size[endpoint]] > MAX_LID:
+                raise InputError(f"no aligned range of {size[endpoint]} LIDs is left below {MAX_LID:,}", fabric.source)
+
+    cables = np.bincount(fabric.channels.src, minlength=switches)
+    top, holder = taken.rindex(1), lids.index(max(lids))
+    if top < MAX_LID and (holder >= switches or 2 * cables[holder] < cables.max()):
+        lids[int(cables.argmax())] = top + 1
+
+    addresses = dict(fabric.addresses)
+    for port, lid in zip(ends.ports, lids, strict=True):
+        old = addresses[port]
+        former = old.former_lid if lid == old.lid else old.lid
+        addresses[port] = old._replace(lid=lid, lmc=fabric.lmc if port.number else 0, former_lid=former)
+    return fabric if addresses == fabric.addresses else replace(fabric, addresses=addresses)
+
+
+def moved_ports(fabric: Fabric) -> list[Port]:
+    """The ports whose LID is not the one in the dump."""
+    return [port for port in fabric.endpoints.ports if fabric.addresses[port].former_lid is not None]

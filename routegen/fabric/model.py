@@ -1,0 +1,245 @@
+"""A fabric as records, and the dense arrays that kernels use."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from routegen.arrays import Bools, Floats, Ints, ints, runs
+from routegen.errors import InputError
+from routegen.fabric.links import Link
+from routegen.limits import MAX_LID
+
+_SHARP_NAME = "aggregation node"
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot end a line or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class Kind(Enum):
+    SWITCH = "switch"
+    ADAPTER = "adapter"
+    ROUTER = "router"
+
+
+class Node(NamedTuple):
+    guid: int
+    kind: Kind
+    name: str
+    ports: int
+
+    @property
+    def is_host(self) -> bool:
+        """SHARP aggregation nodes and routers get routes, but carry no weight in balancing."""
+        return self.kind is Kind.ADAPTER and _SHARP_NAME not in self.name.lower()
+
+
+class Port(NamedTuple):
+    node: int  # the node's GUID
+    number: int
+
+
+class Address(NamedTuple):
+    """How a switch (at port 0) or an end port is addressed."""
+
+    guid: int
+    lid: int = 0
+    lmc: int = 0
+    former_lid: int | None = None  # what the dump said, if routegen had to choose another
+
+
+class Cable(NamedTuple):
+    a: Port
+    b: Port
+    link: Link = Link()
+
+
+class Channels(NamedTuple):
+    """The directions of the cables between two switches, sorted by source, far switch and port."""
+
+    src: Ints
+    dst: Ints
+    port: Ints
+    reverse: Ints
+    gbps: Floats
+
+
+class Endpoints(NamedTuple):
+    """All that has a LID: the switches in order, then the end ports by the switch port they hang on."""
+
+    ports: tuple[Port, ...]
+    guid: NDArray[np.uint64]
+    lid: Ints
+    lid_count: Ints
+    switch: Ints
+    exit: Ints  # the port of `switch` that delivers to it: 0 for the switch itself
+    is_host: Bools
+    gbps: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fabric:
+    """Nodes and cables. Switches are indexed in GUID order, so the order of a dump's records changes nothing."""
+
+    nodes: Mapping[int, Node]
+    cables: tuple[Cable, ...]
+    addresses: Mapping[Port, Address]
+    origin: int | None = None  # the GUID of the port that the dump was taken from
+    source: str = ""  # the file, for messages
+
+    def __repr__(self) -> str:
+        return f"<Fabric of {', '.join(f'{count} {what}' for what, count in self.counts().items())}>"
+
+    def counts(self) -> dict[str, int]:
+        kinds = Counter(node.kind for node in self.nodes.values())
+        return {
+            "switches": kinds[Kind.SWITCH],
+            "adapters": kinds[Kind.ADAPTER],
+            "routers": kinds[Kind.ROUTER],
+            "cables": len(self.cables),
+        }
+
+    @cached_property
+    def switches(self) -> tuple[Node, ...]:
+        return tuple(node for _, node in sorted(self.nodes.items()) if node.kind is Kind.SWITCH)
+
+    @cached_property
+    def switch_index(self) -> Mapping[int, int]:
+        return {node.guid: index for index, node in enumerate(self.switches)}
+
+    @cached_property
+    def far_end(self) -> Mapping[Port, tuple[Port, Link]]:
+        ends = {cable.a: (cable.b, cable.link) for cable in self.cables}
+        return ends | {cable.b: (cable.a, cable.link) for cable in self.cables}
+
+    @cached_property
+    def lmc(self) -> int:
+        """OpenSM has one LMC for all end ports of the subnet."""
+        return max((address.lmc for port, address in self.addresses.items() if port.number), default=0)
+
+    @cached_property
+    def lanes(self) -> int | None:
+        """The data VLs that every cable can run, if the dump says."""
+        return min((cable.link.lanes for cable in self.cables if cable.link.lanes), default=None)
+
+    @cached_property
+    def channels(self) -> Channels:
+        index = self.switch_index
+        rows = [
+            (index[a.node], index[b.node], a.number, b.number, link.gbps)
+            for a, b, link in self.cables
+            if a.node in index and b.node in index and a.node != b.node
+        ]
+        forward = np.array(rows, np.float64).reshape(-1, 5)
+        src, dst, port, _, gbps = np.vstack([forward, forward[:, [1, 0, 3, 2, 4]]]).T
+        order = np.lexsort((port, dst, src))
+        reverse = np.roll(np.argsort(order), len(rows))[order]
+        return Channels(ints(src[order]), ints(dst[order]), ints(port[order]), ints(reverse), gbps[order])
+
+    @cached_property
+    def endpoints(self) -> Endpoints:
+        index = self.switch_index
+        hung = [
+            (index[near.node], near.number, far, link.gbps)
+            for a, b, link in self.cables
+            for near, far in ((a, b), (b, a))
+            if near.node in index and far.node not in index
+        ]
+        rows = [(at, 0, Port(guid, 0), 0.0) for guid, at in index.items()] + sorted(hung)
+        ports = tuple(row[2] for row in rows)
+        addresses = [self.addresses[port] for port in ports]
+        return Endpoints(
+            ports,
+            np.array([address.guid for address in addresses], np.uint64),
+            ints([address.lid for address in addresses]),
+            ints([1 << address.lmc for address in addresses]),
+            ints([row[0] for row in rows]),
+            ints([row[1] for row in rows]),
+            np.array([self.nodes[port.node].is_host for port in ports], np.bool_),
+            np.array([row[3] for row in rows], np.float64),
+        )
+
+    @cached_property
+    def hosts(self) -> Ints:
+        """The endpoints that carry jobs' traffic."""
+        return ints(np.flatnonzero(self.endpoints.is_host))
+
+    @cached_property
+    def lid_owner(self) -> Ints:
+        """The endpoint behind each LID, or -1."""
+        ends = self.endpoints
+        valid = np.flatnonzero((ends.lid > 0) & (ends.lid + ends.lid_count - 1 <= MAX_LID))
+        lids = runs(ends.lid[valid], ends.lid_count[valid])
+        owner = np.full(lids.max(initial=0) + 1, -1, np.int32)
+        owner[lids] = np.repeat(valid, ends.lid_count[valid])
+        return owner
+
+    @cached_property
+    def pieces(self) -> list[list[int]]:
+        """The GUIDs in each connected part, largest first. Adapters do not forward, so they join nothing."""
+        neighbours: dict[int, list[int]] = {guid: [] for guid in self.nodes}
+        for a, b, _ in self.cables:
+            neighbours[a.node].append(b.node)
+            neighbours[b.node].append(a.node)
+        pieces, seen = [], set()
+        for first in (*self.switch_index, *sorted(self.nodes)):
+            if first not in seen:
+                piece = [first]
+                seen.add(first)
+                for guid in piece:
+                    if guid in self.switch_index or guid == first:
+                        found = sorted(set(neighbours[guid]) - seen)
+                        seen.update(found)
+                        piece += found
+                pieces.append(piece)
+        return sorted(pieces, key=len, reverse=True)
+
+    def require_routable(self) -> None:
+        """Raise unless this is one subnet with a switch in it."""
+        if not self.switches:
+            raise InputError("the fabric has no switch, so there is nothing to route", self.source)
+        if len(self.pieces) > 1:
+            largest, other = self.pieces[:2]
+            raise InputError(
+                f"the fabric is in {len(self.pieces)} pieces: no path leads from {self.label(largest[0])} "
+                f"({len(largest)} nodes) to {self.label(other[0])} ({len(other)}). Dump one subnet at a time",
+                self.source,
+            )
+        if not self.cables:
+            raise InputError("the fabric has no cable, so there is nothing to route", self.source)
+
+    def label(self, guid: int) -> str:
+        """A node's name for messages. Names need not be unique, so the GUID is part of it."""
+        return f'"{printable(self.nodes[guid].name)}" ({guid:#018x})'
+
+    def port_label(self, port: Port) -> str:
+        return f"{self.label(port.node)} port {port.number}" if port.number else self.label(port.node)
+
+    def find(self, text: str) -> list[int]:
+        """The endpoints that a port GUID, node GUID, node name or host name (a name's first word) stands for."""
+        return self._directory.get(guid_or_name(text), [])
+
+    @cached_property
+    def _directory(self) -> Mapping[Any, list[int]]:
+        directory: dict[Any, list[int]] = {}
+        for endpoint, port in enumerate(self.endpoints.ports):
+            words = self.nodes[port.node].name.casefold().split()
+            for key in {self.addresses[port].guid, port.node, " ".join(words), *words[:1]}:
+                directory.setdefault(key, []).append(endpoint)
+        # A port's own GUID means that port alone, even where its node has the same one.
+        return directory | {guid: [endpoint] for endpoint, guid in enumerate(self.endpoints.guid.tolist())}
+
+
+def guid_or_name(text: str) -> int | str:
+    """`0x…` and 16 bare hex digits are GUIDs. Names ignore letter case and spacing."""
+    name = " ".join(text.casefold().split())
+    digits = name.removeprefix("0x")
+    is_guid = digits and (digits != name or len(digits) == 16) and not digits.strip("0123456789abcdef")
+    return int(digits, 16) if is_guid else name

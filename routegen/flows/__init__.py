@@ -1,0 +1,1 @@
+"""Traffic on destination trees: the load and shortest-path kernels that engines and figures share."""

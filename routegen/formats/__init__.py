@@ -1,0 +1,1 @@
+"""One module per file format, its reader and writer together."""

@@ -1,0 +1,49 @@
+"""A cable between two switches per line: `A B`, `A B 4xHDR`, or `A B {...}` as NetworkX writes it.
+
+A comment `# hosts A 4` gives a switch its hosts.
+"""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import networkx as nx
+
+from routegen.errors import InputError
+from routegen.fabric import Fabric, Link
+from routegen.fabric.model import printable
+
+_HOSTS = re.compile(r"\s*#\s*hosts\s+(\S+)\s+([0-9]{1,9})\s*", re.IGNORECASE)
+_HEADINGS = (["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"])
+
+
+def parse(lines: list[str], source: str) -> "nx.Graph[str]":
+    graph: nx.MultiGraph[str] = nx.MultiGraph()
+    for number, line in enumerate(lines, 1):
+        words = re.split(r"[\s,;]+", line.partition("#")[0].strip(" \t\u00a0,;"), maxsplit=2)
+        if hosts := _HOSTS.fullmatch(line):
+            graph.add_node(hosts[1], hosts=int(hosts[2]))
+        elif words != [""] and (graph.edges or [word.lower() for word in words[:2]] not in _HEADINGS):
+            try:
+                one, other, *more = words
+                data = (ast.literal_eval(more[0]) if more[0][0] == "{" else {"rate": more[0]}) if more else {}
+                graph.add_edge(one, other, **{"rate": str(Link.parse(data["rate"]))} if "rate" in data else {})
+            except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, InputError):
+                cause = f"expected two switch names and perhaps a rate such as 4xHDR, but the line is: {line[:80]}"
+                raise InputError(printable(cause), source, number) from None
+    if not graph:
+        raise InputError("the file lists no cable", source)
+    return graph
+
+
+def render(fabric: Fabric) -> Iterator[str]:
+    """Only the shape: ports, GUIDs, LIDs and the names of hosts are left out."""
+    names = [re.sub(r"[\s,;#]+", "_", node.name) for node in fabric.switches]
+    if len(set(names)) < len(names) or not all(names):
+        names = [f"{node.guid:#018x}" for node in fabric.switches]
+    hosts, index = Counter(fabric.endpoints.switch[fabric.hosts].tolist()), fabric.switch_index
+    yield from (f"# hosts {name} {hosts[switch]}\n" for switch, name in enumerate(names))
+    for a, b, link in fabric.cables:
+        if a.node in index and b.node in index:
+            yield f"{names[index[a.node]]} {names[index[b.node]]} {{'rate': '{link}'}}\n"

@@ -1,0 +1,48 @@
+"""A fabric in any of its formats. Graph formats go by the file's ending; all else is ibnetdiscover text."""
+
+import gzip
+import sys
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.formats import ibnetdiscover
+from routegen.formats.files import Source, name_of, read_lines, replace_files
+
+# Modules of this package with `parse(lines, source) -> networkx.Graph` and `render(fabric)`.
+GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}
+
+
+def _graph_format(path: Source) -> str | None:
+    name = GRAPH_FORMATS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
+    return name and f"{__package__}.{name}"
+
+
+def read_fabric(source: Source, *, hosts: int | None = None, rate: str = "4xEDR", parallel: int = 1) -> Fabric:
+    """Read a path, or standard input for `-`, gzipped or not. The options are those of `from_networkx`, for graphs."""
+    if not (module := _graph_format(source)):
+        if hosts is not None or parallel != 1 or rate != "4xEDR":
+            raise InputError(
+                "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
+            )
+        return ibnetdiscover.read(source)
+
+    from routegen.fabric.graphs import from_networkx
+
+    graph = import_module(module).parse(read_lines(source), name_of(source))
+    try:
+        return replace(from_networkx(graph, hosts, rate, parallel), source=name_of(source))
+    except InputError as error:
+        raise InputError(str(error), name_of(source)) from None
+
+
+def write_fabric(fabric: Fabric, target: Source) -> None:
+    """Write to a path, or to standard output for `-`."""
+    module = _graph_format(target)
+    data = "".join((import_module(module) if module else ibnetdiscover).render(fabric)).encode()
+    if str(target) == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        replace_files({Path(target): [gzip.compress(data, mtime=0) if str(target).endswith(".gz") else data]})

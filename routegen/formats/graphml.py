@@ -1,0 +1,28 @@
+"""GraphML, with the attributes of `routegen.fabric.graphs`."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import ParseError
+
+import networkx as nx
+
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.fabric.graphs import to_networkx
+from routegen.fabric.model import printable
+
+
+def parse(lines: list[str], source: str) -> "nx.Graph[str]":
+    try:
+        graph: nx.Graph[str] = nx.parse_graphml("\n".join(lines).lstrip(), force_multigraph=True)
+    except ParseError as error:
+        raise InputError(f"this is not well-formed XML: {error.msg}", source, error.position[0]) from None
+    except (nx.NetworkXError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(printable(f"this is not usable GraphML: {error}"), source) from None
+    for defaults, items in (("node_default", graph.nodes.values()), ("edge_default", graph.edges.values())):
+        for attributes in items:
+            attributes.update(graph.graph.get(defaults, {}) | attributes)
+    return graph
+
+
+def render(fabric: Fabric) -> Iterator[str]:
+    return (f"{line}\n" for line in nx.generate_graphml(to_networkx(fabric)))

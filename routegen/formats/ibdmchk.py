@@ -1,0 +1,91 @@
+"""The five files that ibdmchk checks a subnet from, in the form of OpenSM's dumps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from routegen.fabric import Fabric, Kind, Port
+from routegen.formats.opensm_conf import lane_of_level
+from routegen.limits import NO_ROUTE
+from routegen.progress import steps
+from routegen.routing import Routing
+
+_SPEEDS = {"SDR": "2.5", "DDR": "5"}  # ibdmchk knows none above QDR's 10, and uses them for nothing
+
+
+def render(routing: Routing) -> dict[str, Iterator[bytes]]:
+    """Each file's name and content."""
+    return {
+        "opensm-subnet.lst": _subnet(routing.fabric),
+        "opensm.fdbs": _unicast(routing),
+        "opensm.mcfdbs": _multicast(routing),
+        "opensm.psl": _path_levels(routing),
+        "opensm.slvl": _level_lanes(routing),
+    }
+
+
+def _subnet(fabric: Fabric) -> Iterator[bytes]:
+    def end(port: Port) -> str:
+        node = fabric.nodes[port.node]
+        address = fabric.addresses[Port(node.guid, 0) if node.kind is Kind.SWITCH else port]
+        # The GUID stands in for the description, as ibdmchk merges nodes that share one.
+        return (
+            f"{{ {'SW' if node.kind is Kind.SWITCH else 'CA'} Ports:{node.ports:02X} SystemGUID:{node.guid:016x} "
+            f"NodeGUID:{node.guid:016x} PortGUID:{address.guid:016x} VenID:000000 DevID:0000 Rev:00000000 "
+            f"{{{node.guid:016x}}} LID:{address.lid:04X} PN:{port.number:02X} }}"
+        )
+
+    for port, (far, link) in sorted(fabric.far_end.items()):
+        yield f"{end(port)} {end(far)} PHY={link.width}x LOG=ACT SPD={_SPEEDS.get(link.speed, '10')}\n".encode()
+
+
+def _unicast(routing: Routing) -> Iterator[bytes]:
+    lids = np.flatnonzero(routing.fabric.lid_owner >= 0)
+    for switch, node in enumerate(steps("Writing the tables", routing.fabric.switches)):
+        entries = np.c_[lids, routing.ports[lids, switch]]
+        entries = entries[entries[:, 1] != NO_ROUTE]
+        yield f"dump_ucast_routes: Switch {node.guid:#018x}\nLID    : Port : Hops : Optimal\n".encode()
+        yield b"0x%04X : %03d  : HOPS UNKNOWN\n" * len(entries) % tuple(entries.ravel().tolist())
+
+
+def _multicast(routing: Routing) -> Iterator[bytes]:
+    """One group that every host has joined, on the branches of the tree that lead to one."""
+    fabric, graph, ends = routing.fabric, routing.graph, routing.fabric.endpoints
+    if routing.multicast is None:
+        return
+    tree, members = routing.multicast.copy(), np.bincount(ends.switch[fabric.hosts], minlength=graph.switches)
+    while (twigs := tree & (np.bincount(graph.src[tree], minlength=graph.switches) + members == 1)[graph.src]).any():
+        tree &= ~(twigs | twigs[graph.reverse])
+    ports: list[list[int]] = [[] for _ in fabric.switches]
+    switches, exits = (
+        np.r_[graph.src[tree], ends.switch[fabric.hosts]],
+        np.r_[graph.port[tree], ends.exit[fabric.hosts]],
+    )
+    for switch, port in sorted(zip(switches.tolist(), exits.tolist(), strict=True)):
+        ports[switch].append(port)
+    for node, own in zip(fabric.switches, ports, strict=True):
+        if own:
+            listed = "".join(f" 0x{port:03X} " for port in own)
+            yield f"\nSwitch {node.guid:#018x}\nLID    : Out Port(s)\n0xC000 :{listed}\n".encode()
+
+
+def _path_levels(routing: Routing) -> Iterator[bytes]:
+    """ibdmchk takes SL 0 for a node without lines, so on one lane there are none."""
+    fabric, (source, target, table) = routing.fabric, routing.levels_in_force
+    lids = np.flatnonzero(fabric.lid_owner >= 0)
+    template = [b"0x%016x %05d 0\n" % (0, lid) for lid in lids.tolist()]
+    lines = np.frombuffer(b"".join(template), np.uint8).reshape(len(lids), -1).copy()
+    for endpoint, port in enumerate(
+        steps("Writing service levels", fabric.endpoints.ports if routing.lanes > 1 else ())
+    ):
+        lines[:, :18] = np.frombuffer(b"0x%016x" % port.node, np.uint8)
+        lines[:, -2] = ord("0") + table[source[endpoint], target[fabric.lid_owner[lids]]]
+        yield lines.tobytes()
+
+
+def _level_lanes(routing: Routing) -> Iterator[bytes]:
+    lanes = lane_of_level(routing.lanes)
+    packed = " ".join(f"0x{even:x}{odd:x}" for even, odd in zip(lanes[::2], lanes[1::2], strict=True))
+    for node in routing.fabric.switches:
+        ports = [0, *(number for number in range(node.ports + 1) if Port(node.guid, number) in routing.fabric.far_end)]
+        yield "".join(f"{node.guid:#018x} {into} {out} {packed}\n" for into in ports for out in ports).encode()

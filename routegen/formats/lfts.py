@@ -1,0 +1,97 @@
+"""Forwarding tables as OpenSM's file engine loads them, and as OpenSM, `dump_fts` and `ibroute` print them."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from routegen.arrays import Bytes, Ints
+from routegen.compiled import kernel
+from routegen.errors import InputError
+from routegen.fabric import Fabric, Node
+from routegen.fabric.model import printable
+from routegen.formats.files import Source, name_of, opened
+from routegen.limits import NO_ROUTE
+from routegen.progress import steps
+from routegen.routing import Routing
+
+_HEADING = re.compile(rb"unicast\s+lids.*?\sguid\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
+_CHUNK = 1 << 22
+_SWITCHES_AT_ONCE = 64
+
+
+def comment_name(node: Node) -> str:
+    """A name that OpenSM cannot mistake: it cuts lines at 1,023 bytes, and finds GUIDs by searching for `guid 0x`."""
+    return printable(node.name)[:80].replace("0x", "0X")
+
+
+def render(routing: Routing) -> Iterator[bytes]:
+    """The file, a switch at a time. Entries without a route are left out, since OpenSM refuses port 255."""
+    fabric, owner = routing.fabric, routing.fabric.lid_owner
+    lids = np.flatnonzero(owner >= 0)
+    entries = zip(lids.tolist(), fabric.endpoints.guid[owner[lids]].tolist(), strict=True)
+    template = b"".join(b"0x%04x 000 # portguid 0x%016x\n" % entry for entry in entries)
+    lines = np.frombuffer(template, np.uint8).reshape(len(lids), -1).copy()
+    port_field, digits = lines[:, 7:11].view(np.uint32)[:, 0], np.frombuffer(b"%03d " * 256 % (*range(256),), np.uint32)
+    for first in steps("Writing the tables", range(0, len(fabric.switches), _SWITCHES_AT_ONCE)):
+        for switch, ports in enumerate(routing.ports[lids, first : first + _SWITCHES_AT_ONCE].T, first):
+            node, lid = fabric.switches[switch], fabric.endpoints.lid[switch]
+            name = comment_name(node)
+            yield f"Unicast lids [0-{lids[-1]}] of switch Lid {lid} guid {node.guid:#018x} ('{name}'):\n".encode()
+            port_field[:] = digits[ports]
+            yield (lines[ports != NO_ROUTE] if ports.max() == NO_ROUTE else lines).tobytes()
+
+
+def read(source: Source, fabric: Fabric) -> Bytes:
+    """[LID, switch] -> port, for a fabric with the same LIDs. The text is streamed."""
+    table = np.full((len(fabric.switches), len(fabric.lid_owner)), NO_ROUTE, np.uint8)
+    row, line, rest = None, np.ones(1, np.int32), b""
+    with opened(source) as stream:
+        while (chunk := stream.read(_CHUNK)) or rest:
+            text = rest + (chunk or b"\n")
+            whole = text.rfind(b"\n") + 1
+            if not whole:
+                raise InputError("this line is far too long for a forwarding table", name_of(source), line[0])
+            at, rest, data = 0, text[whole:], np.frombuffer(text, np.uint8, whole)
+            while (at := at if row is None else _read_entries(data, at, row, line)) < whole:
+                end = text.index(b"\n", at)
+                if heading := _HEADING.search(text, at, end):
+                    if (guid := int(heading[1], 16)) not in fabric.switch_index:
+                        raise InputError(f"the fabric has no switch {guid:#018x}", name_of(source), line[0])
+                    row = table[fabric.switch_index[guid]]
+                elif text[at:end].lstrip()[:2].lower() == b"0x":
+                    raise InputError("this is not a LID and a port in a switch's table", name_of(source), line[0])
+                at, line[0] = end + 1, line[0] + 1
+    if row is None:
+        raise InputError("there is no line that starts with `Unicast lids`, so this holds no tables", name_of(source))
+    return np.ascontiguousarray(table.T)
+
+
+@kernel
+def _read_entries(text: Bytes, start: int, row: Bytes, line: Ints) -> int:
+    """Read lines of the form `0xLID PORT ...`, and return where the first other line starts."""
+    while start < len(text):
+        at = start
+        while text[at] == 32 or text[at] == 9:
+            at += 1
+        if text[at] != 48 or text[at + 1] | 32 != 120:
+            break
+        at, lid, port = at + 2, 0, 0
+        lid_start = at
+        while (48 <= text[at] <= 57 or 97 <= text[at] | 32 <= 102) and lid <= 0xFFFF:
+            lid, at = lid * 16 + (text[at] & 15) + 9 * (text[at] > 57), at + 1
+        lid_end = at
+        while text[at] == 32 or text[at] == 9:
+            at += 1
+        port_start = at
+        while 48 <= text[at] <= 57 and port <= NO_ROUTE:
+            port, at = port * 10 + text[at] - 48, at + 1
+        if not lid_start < lid_end < port_start < at or lid > 0xFFFF or port > NO_ROUTE or text[at] > 32:
+            break
+        if lid < len(row):
+            row[lid] = port
+        while text[at] != 10:
+            at += 1
+        start = at + 1
+        line[0] += 1
+    return start

@@ -1,0 +1,66 @@
+"""OpenSM's hop matrix. Multicast follows it rather than the tables, so a matrix of one tree confines every group."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from routegen.arrays import Bools, Ints, ints
+from routegen.cdg import Graph
+from routegen.cdg.graph import hops_from
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.formats.files import Source, name_of, opened
+from routegen.limits import MAX_LID
+from routegen.progress import steps
+from routegen.routing import Routing, graph_of
+
+_SWITCH = re.compile(rb"\s*Switch.* guid 0x([0-9a-fA-F]+)")
+_HEX = np.frombuffer(b" %02x" * 256 % (*range(256),), np.uint8).reshape(256, 3)
+
+
+def _rows(fabric: Fabric) -> tuple[Ints, Ints]:
+    """The LIDs to write, and their switches.
+
+    OpenSM does not match rows by GUID. So a moved switch also stands under its former LID, in case a manager starts
+    without the new guid2lid.
+    """
+    switch_of = {lid: switch for switch, lid in enumerate(fabric.endpoints.lid[: len(fabric.switches)].tolist())}
+    for switch, port in enumerate(fabric.endpoints.ports[: len(fabric.switches)]):
+        if 0 < (former := fabric.addresses[port].former_lid or 0) <= MAX_LID:
+            switch_of.setdefault(former, switch)
+    return ints(list(switch_of)), ints(list(switch_of.values()))
+
+
+def render(routing: Routing, tree: Bools) -> Iterator[bytes]:
+    """Hops by port to each switch's LID. A row ends after the tree's last port; OpenSM takes the rest as closed."""
+    fabric, graph = routing.fabric, routing.graph
+    lids, targets = _rows(fabric)
+    hops = hops_from(graph, ints(np.arange(graph.switches)), tree)
+    labels = np.frombuffer(b"0x%04x:" * len(lids) % tuple(lids.tolist()), np.uint8).reshape(len(lids), -1)
+    notes = b" # portguid 0x%016x\n" * len(lids) % tuple(fabric.endpoints.guid[targets].tolist())
+    for switch in steps("Writing the multicast tree", range(graph.switches)):
+        own = graph.first[switch] + np.flatnonzero(tree[graph.first[switch] : graph.first[switch + 1]])
+        distance = hops[switch, targets]
+        cells = np.full((len(lids), graph.port[own].max(initial=0) + 1), 0xFF, np.uint8)
+        cells[distance == 0, 0] = 0
+        cells[:, graph.port[own]] = np.where(hops[graph.dst[own]][:, targets] < distance, distance, 0xFF).T
+        yield f"Switch: guid {fabric.switches[switch].guid:#018x}\n".encode()
+        columns = labels, _HEX[cells].reshape(len(lids), -1), np.frombuffer(notes, np.uint8).reshape(len(lids), -1)
+        yield np.hstack(columns).tobytes()
+
+
+def read(source: Source, fabric: Fabric) -> Bools:
+    """The channels that multicast may take: those one hop from a switch's LID."""
+    graph: Graph = graph_of(fabric)
+    used, switch = np.zeros(graph.channels, np.bool_), None
+    with opened(source) as stream:
+        for number, line in enumerate(stream, 1):
+            if b" 01 " in line and switch is not None:
+                cells = line.partition(b"#")[0].split()[1:]
+                channels = graph.at[switch, [port for port, cell in enumerate(cells[:255]) if cell == b"01"]]
+                used[channels[channels >= 0]] = True
+            elif line[:2] != b"0x" and (heading := _SWITCH.match(line)):
+                if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
+                    raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), number)
+    return used

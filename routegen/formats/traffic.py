@@ -1,0 +1,96 @@
+"""Traffic as CSV: rows of `source, destination[, amount]`, or a matrix whose first cell is empty."""
+
+import csv
+import math
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+
+import numpy as np
+
+from routegen.arrays import Ints, ints
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.fabric.model import guid_or_name, printable
+from routegen.flows.demand import Traffic
+from routegen.formats.files import Source, name_of, read_lines
+
+_SOURCE_WORDS = ("source", "src", "from")
+
+
+def read_traffic(source: Source, fabric: Fabric) -> Traffic:
+    """Each host that the source stands for sends the amount (default 1) to each that the destination stands for.
+
+    Either is a GUID, a node name, a host name or a pattern with `*`, `?` or `[...]`. Amounts of a pair add up.
+    """
+    ends, switches = fabric.endpoints, len(fabric.switches)
+    names = [" ".join(fabric.nodes[ends.ports[host].node].name.casefold().split()) for host in fabric.hosts.tolist()]
+
+    @cache
+    def hosts(text: str) -> Ints:
+        found, pattern = fabric.find(text), guid_or_name(text)
+        if not found and isinstance(pattern, str) and set(pattern) & set("*?["):
+            found = fabric.hosts[
+                [fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern} *") for name in names]
+            ].tolist()
+        return ints([endpoint for endpoint in found if ends.is_host[endpoint]])
+
+    received: dict[str, np.ndarray] = {}
+    for line, sender, receiver, amount in _flows(source):
+        for text in (sender, receiver):
+            if not len(hosts(text)):
+                raise InputError(printable(f'no host matches "{text}"'), name_of(source), line)
+        if receiver not in received:
+            received[receiver] = np.zeros(switches)
+        np.add.at(received[receiver], ends.switch[hosts(sender)], amount)
+
+    # Hosts that are named by the same destinations share a row.
+    named: list[tuple[str, ...]] = [()] * len(ends.ports)
+    for receiver in received:
+        for endpoint in hosts(receiver).tolist():
+            named[endpoint] += (receiver,)
+    rows = {key: row for row, key in enumerate(dict.fromkeys(named))}
+    supply = np.array([sum((received[receiver] for receiver in key), np.zeros(switches)) for key in rows])
+    if not supply.any():
+        raise InputError("the file holds no traffic", name_of(source))
+    return Traffic(ints([rows[key] for key in named]), supply)
+
+
+def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
+    lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
+    delimiter = max(",;\t", key=lambda mark: sum(mark in line for _, line in lines))
+    header: list[str] | None = None
+    first = True
+    for number, line in lines:
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        except csv.Error as error:
+            raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
+        while cells and not cells[-1]:
+            cells.pop()
+        if not cells or (first and len(cells) == 1):
+            continue  # a blank row, or a title above the table
+        if first and not cells[0]:
+            header = cells
+        elif first and cells[0].casefold() in _SOURCE_WORDS:
+            pass
+        elif header and len(cells) <= len(header):
+            for receiver, cell in zip(header[1:], cells[1:], strict=False):
+                yield number, cells[0], receiver, _amount(cell or "0", source, number)
+        elif not header and len(cells) in (2, 3):
+            yield number, cells[0], cells[1], _amount([*cells, "1"][2], source, number)
+        else:
+            expected = f"at most {len(header)} cells" if header else "source, destination and perhaps an amount"
+            raise InputError(f"expected {expected}, but the row has {len(cells)}", name_of(source), number)
+        first = False
+
+
+def _amount(text: str, source: Source, line: int) -> float:
+    try:
+        amount = float(text)
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < 1e100:
+        cause = f'the amount "{text}" is not a number of 0 or more, written with a decimal point and no separators'
+        raise InputError(printable(cause), name_of(source), line)
+    return amount

@@ -1,0 +1,10 @@
+"""InfiniBand's limits, and ours."""
+
+MAX_LID = 0xBFFF
+MAX_PORTS = 254
+NO_ROUTE = 255
+MAX_LMC = 7
+MAX_LANES = 8
+SERVICE_LEVELS = 16
+MAX_HOPS = 63  # switch to switch, for a path and across the multicast tree
+MAX_TEXT_BYTES = 256 << 20  # after decompression; forwarding tables are streamed and have no such limit

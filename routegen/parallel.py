@@ -1,0 +1,72 @@
+"""Threads for kernels. Callers split work by its size alone, so results do not depend on the number of cores."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _Thread(threading.local):
+    abandoned: threading.Event | None = None  # set on pool threads only
+
+
+_thread = _Thread()
+
+
+class _Abandoned(Exception):
+    """Unwinds a job whose caller was interrupted."""
+
+
+def cores() -> int:
+    """The threads to use: `ROUTEGEN_THREADS`, or every core that this process may run on."""
+    chosen = os.environ.get("ROUTEGEN_THREADS", "")
+    if chosen.isdecimal() and int(chosen) > 0:
+        return int(chosen)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
+    """One pool per process, since a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(threads, "routegen")
+
+
+def spread(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[job(item) for item in items]` on all cores. Inside a job it runs on that job's thread."""
+    if _thread.abandoned and _thread.abandoned.is_set():
+        raise _Abandoned
+    threads = cores()
+    if _thread.abandoned or min(threads, len(items)) < 2:
+        return [job(item) for item in items]
+
+    abandoned = threading.Event()
+
+    def work(item: Item) -> Result:
+        _thread.abandoned = abandoned
+        if abandoned.is_set():
+            raise _Abandoned
+        return job(item)
+
+    futures = [_pool(threads, os.getpid()).submit(work, item) for item in items]
+    try:
+        wait(futures)
+    finally:
+        abandoned.set()
+    return [future.result() for future in futures]
+
+
+def slices(count: int, work_each: float, work_per_slice: float = 2e7) -> list[slice]:
+    """Cut `range(count)` so that each part is about `work_per_slice` steps: short enough for Ctrl-C to answer."""
+    step = max(1, int(work_per_slice / max(work_each, 1)))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def shards(parts: Sequence[Item], most: int = 8) -> list[Sequence[Item]]:
+    """Deal parts into a few hands, for jobs that each need a large accumulator of their own."""
+    count = min(most, len(parts))
+    return [parts[first::count] for first in range(count)]
