@@ -13,12 +13,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reassociation vectorises sums. Infinities keep their meaning, as kernels use them for "no path".
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
+
+# Casts for kernels. An unsigned index skips the check for negative ones; a wide argument avoids a second compilation.
+unsigned = cast(Callable[[int], int], np.uint32)
+wide = cast(Callable[[int], int], np.int64)
 
 
 @cache

@@ -35,7 +35,9 @@ def verify(routing: Routing) -> Verdict:
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
     if _cycle(routing, everything.turn_lanes):
         findings.append(_credit_loop(routing))
-    return Verdict(tuple(findings), () if routing.multicast is not None else ("multicast, whose tree is not known",))
+    unchecked = ["multicast, whose tree is not known"] * (routing.multicast is None)
+    unchecked += ["the subnet manager's traffic on SL 0"] * (routing.lanes > 1 and not routing.managers)
+    return Verdict(tuple(findings), tuple(unchecked))
 
 
 def _multicast_findings(routing: Routing) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ import numpy as np
 from routegen.arrays import Bools, Ints
 from routegen.cdg.graph import Graph, leaving
 from routegen.cdg.heap import Heap, make_heap, pop, push
-from routegen.compiled import helper, kernel
+from routegen.compiled import helper, kernel, wide
 
 
 class Acyclic(NamedTuple):
@@ -87,5 +87,5 @@ def add_turns(graph: Graph, dag: Acyclic, leaves: Ints, enters: Ints) -> int:
     """Offer turns in order, and count those refused."""
     refused = 0
     for index in range(len(leaves)):
-        refused += not add_turn(graph, dag, np.int64(leaves[index]), np.int64(enters[index]))  # type: ignore[arg-type]
+        refused += not add_turn(graph, dag, wide(leaves[index]), wide(enters[index]))
     return refused

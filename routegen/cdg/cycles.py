@@ -1,5 +1,7 @@
 """Finding a cycle among the turns in use."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from routegen.arrays import Bools, Ints
@@ -9,26 +11,25 @@ from routegen.compiled import helper, kernel
 _UNSEEN, _DONE = -1, -2
 
 
-class CycleSearch:
+class CycleSearch(NamedTuple):
     """A depth-first search that can go on after the caller has removed turns, without starting over."""
 
-    def __init__(self, graph: Graph, used: Bools) -> None:
-        self._graph, self._used = graph, used
-        self._depth = np.full(graph.channels, _UNSEEN, np.int32)
-        self._cursor = graph.first[graph.dst]
-        self._stack = np.empty(graph.channels, np.int32)
-        self._state = np.zeros(2, np.int32)
+    used: Bools
+    depth: Ints
+    cursor: Ints
+    stack: Ints
+    state: Ints  # the next root, and the stack's height
 
-    def next(self) -> list[int]:
-        """The channels of a cycle in order, or nothing. The same cycle comes again until one of its turns is removed."""
-        start = _search(self._graph, self._used, self._depth, self._cursor, self._stack, self._state)
-        cycle: list[int] = self._stack[start : self._state[1]].tolist()
-        return cycle
+
+def make_cycle_search(graph: Graph, used: Bools) -> CycleSearch:
+    depth, stack = np.full((2, graph.channels), _UNSEEN, np.int32)
+    return CycleSearch(used, depth, graph.first[graph.dst], stack, np.zeros(2, np.int32))
 
 
 @kernel
-def _search(graph: Graph, used: Bools, depth: Ints, cursor: Ints, stack: Ints, state: Ints) -> int:
-    """Stop with a cycle on the stack, and return where it starts. `state` is the next root and the stack's height."""
+def next_cycle(graph: Graph, search: CycleSearch) -> tuple[int, int]:
+    """Where on `search.stack` a cycle starts and ends; nowhere if there is none. It recurs until a turn of it goes."""
+    used, depth, cursor, stack, state = search
     root, height = state[0], _unwind(graph, used, depth, stack, state[1])
     while True:
         if height == 0:
@@ -36,7 +37,7 @@ def _search(graph: Graph, used: Bools, depth: Ints, cursor: Ints, stack: Ints, s
                 root += 1
             if root == len(depth):
                 state[0], state[1] = root, 0
-                return 0
+                return 0, 0
             stack[0], depth[root], height = root, 0, 1
         top = stack[height - 1]
         onward, end = cursor[top], graph.first[graph.dst[top] + 1]
@@ -51,7 +52,7 @@ def _search(graph: Graph, used: Bools, depth: Ints, cursor: Ints, stack: Ints, s
             height += 1
         else:
             state[0], state[1] = root, height
-            return int(depth[onward])
+            return int(depth[onward]), height
 
 
 @helper
@@ -67,13 +68,15 @@ def _unwind(graph: Graph, used: Bools, depth: Ints, stack: Ints, height: int) ->
 
 def short_cycle(graph: Graph, used: Bools) -> list[int]:
     """A cycle that a person can follow: the shortest through the first channel found on one. Nothing if acyclic."""
-    found = CycleSearch(graph, used).next()
-    if not found:
+    search = make_cycle_search(graph, used)
+    start, end = next_cycle(graph, search)
+    if start == end:
         return []
+    first = int(search.stack[start])
     before = np.full(graph.channels, -1, np.int32)
-    _search_back_to(graph, used, found[0], before, np.empty(graph.channels + 1, np.int32))
-    cycle = [int(before[found[0]])]
-    while cycle[-1] != found[0]:
+    _search_back_to(graph, used, first, before, np.empty(graph.channels + 1, np.int32))
+    cycle = [int(before[first])]
+    while cycle[-1] != first:
         cycle.append(int(before[cycle[-1]]))
     return cycle[::-1]
 

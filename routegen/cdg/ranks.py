@@ -4,7 +4,7 @@ import numpy as np
 
 from routegen.arrays import Array, Bytes, Floats, Ints, Singles, ints
 from routegen.cdg.acyclic import add_turns, make_acyclic
-from routegen.cdg.graph import Graph, leaving, turn_ends
+from routegen.cdg.graph import Graph, hops_from, leaving, turn_ends
 from routegen.compiled import kernel
 from routegen.limits import MAX_PORTS
 
@@ -23,6 +23,11 @@ def up_down_key(src: Array, dst: Array, depth: Array) -> Array:
     """Negative for channels towards depth 0, deepest first; positive for those that lead away, shallowest first."""
     height = ranks_by(depth)
     return np.where(height[dst] < height[src], -height[src], 1 + height[src])
+
+
+def up_down_ranks(graph: Graph, root: int) -> Ints:
+    """Towards the root first, then away from it. They allow the root's shortest paths, and any tree of those."""
+    return ranks_by(up_down_key(graph.src, graph.dst, hops_from(graph, ints([root]))[0]))
 
 
 def illegal_lanes(graph: Graph, ranks: Ints) -> Bytes:

@@ -22,10 +22,24 @@ class Engine(NamedTuple):
 
     suits: str
     lanes: str
+    options: tuple[str, ...] = ()
 
 
 ENGINES = {
     "ranked": Engine("Every fabric, whole or damaged. The default", "1; more can lower the load"),
+    "dfsssp": Engine(
+        "Balanced shortest paths on fat trees and small fabrics of low diameter",
+        "1 on most fat trees, 2 to 8 or more elsewhere",
+        ("sl_per_direction",),
+    ),
+    "lash": Engine(
+        "Shortest paths with few lanes; one path per pair of switches", "1 on most fat trees, 2 to 8 or more elsewhere"
+    ),
+    "nue": Engine("Every fabric; uneven on large tori", "1; up to 8 with --sl-per-direction", ("sl_per_direction",)),
+    "dor": Engine(
+        "Meshes, tori, hypercubes and HyperX", "1; for shortest paths on a torus, 2 per ring multiplied: 8 in 3D"
+    ),
+    "updown": Engine("Every fabric; good on trees, crowded near the root elsewhere", "1", ("root",)),
 }
 
 
@@ -54,9 +68,16 @@ def route(
         raise InputError(f"the number of lanes is 1 to {MAX_LANES}, not {lanes}")
     if seed < 0:
         raise InputError(f"the seed is 0 or more, not {seed}")
+    for option, given in {"root": root is not None, "sl_per_direction": sl_per_direction}.items():
+        if given and option not in ENGINES[engine].options:
+            takers = " and ".join(name for name, each in ENGINES.items() if option in each.options)
+            raise InputError(f"--{option.replace('_', '-')} is for {takers}, not {engine}")
     fabric.require_routable()
     fabric = assign_lids(fabric)
-    problem = Problem(fabric, min(lanes, fabric.lanes or lanes), seed, effort, _managers(fabric, managers), traffic)
+    # A study is never deployed, and the published methods know no manager.
+    pinned = () if sl_per_direction else _managers(fabric, managers)
+    lanes = min(lanes, fabric.lanes or lanes)
+    problem = Problem(fabric, lanes, seed, effort, pinned, traffic, _root(fabric, root), sl_per_direction)
 
     owner, ends = fabric.lid_owner, fabric.endpoints
     if len(fabric.switches) == 1:
@@ -67,6 +88,7 @@ def route(
     plan.ports[lids, ends.switch[owner[lids]]] = ends.exit[owner[lids]]
     plan.ports[owner < 0] = NO_ROUTE
     settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
+    settings["sl_per_direction"] = sl_per_direction
     return Routing(fabric, plan.ports, plan.levels or Levels.single(fabric), plan.multicast, problem.managers, settings)
 
 
@@ -78,3 +100,12 @@ def _managers(fabric: Fabric, names: Sequence[str]) -> tuple[int, ...]:
     named = {endpoint for name in names for endpoint in fabric.find(name)}
     origin = fabric.find(hex(fabric.origin)) if fabric.origin else []
     return tuple(sorted(named or origin or fabric.hosts[:1].tolist() or [0]))
+
+
+def _root(fabric: Fabric, name: str | None) -> int | None:
+    if name is None:
+        return None
+    found = [endpoint for endpoint in fabric.find(name) if endpoint < len(fabric.switches)]
+    if len(found) != 1:
+        raise InputError(f"the root is one switch, but {len(found)} have the GUID or name {name!r}", fabric.source)
+    return found[0]

@@ -9,7 +9,7 @@ from routegen.cdg import Graph
 from routegen.cdg.acyclic import Acyclic, add_turn, add_turns, make_acyclic
 from routegen.cdg.graph import turn_ends, turns_within
 from routegen.cdg.ranks import illegal_lanes
-from routegen.compiled import helper, kernel
+from routegen.compiled import helper, kernel, wide
 from routegen.flows.trees import Trees, Walk, make_walk, unfold
 from routegen.limits import MAX_LANES
 from routegen.parallel import slices
@@ -46,6 +46,10 @@ def all_pairs(switches: int) -> Ints:
     return ints(np.transpose(np.triu_indices(switches, 1)))
 
 
+def involving(pairs: Ints, switches: Ints) -> Bools:
+    return np.isin(pairs[:, 0], switches) | np.isin(pairs[:, 1], switches)
+
+
 @helper
 def _walk(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pair: Ints, adding: bool) -> tuple[bool, int]:
     """Look for a blocked turn on the pair's paths, or else add their turns. Returns success and how many were new."""
@@ -60,7 +64,7 @@ def _walk(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pair: Ints, a
                 if paths.blocked[turn]:
                     return False, added
                 if adding and not dag.kept[turn]:
-                    if not add_turn(graph, dag, np.int64(channel), np.int64(onward)):  # type: ignore[arg-type]
+                    if not add_turn(graph, dag, wide(channel), wide(onward)):
                         paths.blocked[turn] = added == 0  # otherwise the cycle may pass a turn that is taken back
                         return False, added
                     paths.added[added] = turn
@@ -135,7 +139,7 @@ def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, manage
     fined = choose_lanes(
         graph, trees, illegal_lanes(graph, ranks), np.ones(graph.turns, np.float32), pair_lane, len(ranks)
     )
-    managed = np.isin(pairs, managers).any(axis=1)
+    managed = involving(pairs, managers)
     wish = np.where(fined[*pairs.T] | managed, -1, pair_lane[*pairs.T].astype(np.int32))
     lanes = [Lane(graph, trees, rank, None if number else multicast) for number, rank in enumerate(ranks)]
     if not lanes[0].offer(pairs[managed]).all():

@@ -23,7 +23,7 @@ class _Growth(NamedTuple):
 
 def grow_tree(graph: Graph, rank: Ints, roots: Ints) -> Bools:
     """The channels of a spanning tree whose turns `rank` allows as far as can be, from the best of `roots`."""
-    grown = []
+    grown: list[tuple[int, float, int, Bools]] = []
     for root, hops in zip(roots.tolist(), hops_from(graph, roots), strict=True):
         spare = int(hops.max() < MAX_HOPS // 2)  # a deeper tree would chain too many ranks together
         bounds = np.full((2, graph.switches), [[-np.inf], [np.inf]])
@@ -76,7 +76,7 @@ def _grow(graph: Graph, rank: Ints, root: int, growth: _Growth, heap: Heap) -> f
 
 
 def make_legal(graph: Graph, rank: Ints, tree: Bools) -> Ints:
-    """Ranks near `rank` that allow every turn of the tree: the mean of pushing channels later and pulling them earlier."""
+    """Ranks near `rank` that allow the tree's turns: the mean of pushing channels later and pulling them earlier."""
     leaves, enters = turn_ends(graph, turns_within(graph, tree))
     later, earlier, nudge = rank.astype(np.float64), rank.astype(np.float64), 2.0**-10
     while (later[leaves] >= later[enters]).any() or (earlier[leaves] >= earlier[enters]).any():

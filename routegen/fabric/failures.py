@@ -49,7 +49,8 @@ def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 
     fabric = without(fabric, switches=gone)
 
     # Pulling cables in random order and sparing each bridge leaves the spanning tree that the reverse order builds.
-    trunks, pieces, spare = _trunks(fabric), nx.utils.UnionFind(), []
+    pieces: nx.utils.UnionFind[int] = nx.utils.UnionFind()
+    trunks, spare = _trunks(fabric), []
     for cable in rng.sample(trunks, len(trunks)):
         if pieces[cable.a.node] == pieces[cable.b.node]:
             spare.append(cable)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import networkx as nx
@@ -55,7 +55,7 @@ def generate(shape: str, *, hosts: int | None = None, parallel: int = 1, rate: s
         raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", shape)
     if layout.degree * parallel > MAX_PORTS:
         raise InputError(f"a switch would need {layout.degree * parallel:,} ports, and has at most {MAX_PORTS}", shape)
-    graph = nx.MultiGraph(layout.edges())
+    graph: nx.MultiGraph[Hashable] = nx.MultiGraph(layout.edges())
     for switch in graph:
         graph.nodes[switch]["hosts"] = layout.hosts(str(switch))
     return from_networkx(graph, hosts, rate, parallel)

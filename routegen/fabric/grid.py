@@ -5,6 +5,7 @@ opposite sides run in parallel (Imrich and Klavžar's square property). A ring o
 as two dimensions of two, which is the better way to route it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -123,3 +124,15 @@ def _checked(fabric: Fabric, coordinates: Ints) -> Grid | None:
         missing.append(1 - cabled * size / max(len(pairs) * count, 1))
     order = np.argsort(missing, kind="stable")
     return Grid(coordinates[order], ints(differs[order].argmax(axis=0)), [hops[dimension] for dimension in order])
+
+
+def missing_cables(fabric: Fabric, grid: Grid) -> Iterator[tuple[int, int | None]]:
+    """Switches that lack the cable to a neighbour in the grid, with that neighbour unless it is missing too."""
+    at = {tuple(place): switch for switch, place in enumerate(grid.coordinates.T.tolist())}
+    cabled = set(zip(fabric.channels.src.tolist(), fabric.channels.dst.tolist(), strict=True))
+    for place, switch in at.items():
+        for dimension, hops in enumerate(grid.hops):
+            for step in np.flatnonzero(hops[place[dimension]] == 1).tolist():
+                other = at.get((*place[:dimension], step, *place[dimension + 1 :]))
+                if other is None or (switch < other and (switch, other) not in cabled):
+                    yield switch, other

@@ -22,6 +22,10 @@ class Trees(NamedTuple):
     def take(self, which: Array | slice) -> "Trees":
         return Trees(self.root[which], self.row[which], self.supply, self.ports[which])
 
+    def distinct(self) -> "Trees":
+        """Without those that repeat the tree before them, for work that needs the paths but not their flow."""
+        return self.take(np.r_[True, (np.diff(self.root) != 0) | (self.ports[1:] != self.ports[:-1]).any(axis=1)])
+
     def by_switch(self) -> "Trees":
         """One unrouted tree per root, with the traffic of all the destinations there."""
         roots, merged = np.unique(self.root, return_inverse=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from routegen.arrays import Bools, Ints, ints
-from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.fabric import Fabric
@@ -52,7 +51,7 @@ def render(routing: Routing, tree: Bools) -> Iterator[bytes]:
 
 def read(source: Source, fabric: Fabric) -> Bools:
     """The channels that multicast may take: those one hop from a switch's LID."""
-    graph: Graph = graph_of(fabric)
+    graph = graph_of(fabric)
     used, switch = np.zeros(graph.channels, np.bool_), None
     with opened(source) as stream:
         for number, line in enumerate(stream, 1):
@@ -61,6 +60,7 @@ def read(source: Source, fabric: Fabric) -> Bools:
                 channels = graph.at[switch, [port for port, cell in enumerate(cells[:255]) if cell == b"01"]]
                 used[channels[channels >= 0]] = True
             elif line[:2] != b"0x" and (heading := _SWITCH.match(line)):
-                if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
+                switch = fabric.switch_index.get(int(heading[1], 16))
+                if switch is None:
                     raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), number)
     return used

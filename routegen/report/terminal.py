@@ -29,7 +29,7 @@ def describe_lines(info: Mapping[str, Any]) -> Iterator[str]:
 
 def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
     if verdict["safe"]:
-        yield f"Safe on {_counted(lanes, 'lane')}: every LID is reached, and there is no credit loop, multicast included."
+        yield f"Safe on {_counted(lanes, 'lane')}: every LID is reached, with no credit loop, multicast included."
     for finding in verdict["findings"]:
         yield f"NOT SAFE. {finding['message']}."
         for step in finding["cycle"]:
@@ -51,7 +51,7 @@ def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:
     """What the operator must know before deploying."""
     fabric, moved = routing.fabric, moved_ports(routing.fabric)
     if ends := [port for port in moved if port.number]:
-        yield f"{_counted(len(ends), 'end port')} had a missing, invalid or duplicate LID and got a new one: see report.json."
+        yield f"{_counted(len(ends), 'end port')} had no valid LID of their own and got one: see report.json."
     for port in (switches := [port for port in moved if not port.number])[:3]:
         address = fabric.addresses[port]
         why = ", as a switch must hold the highest" * (address.lid == len(fabric.lid_owner) - 1)

@@ -1,7 +1,7 @@
 """The default engine: a joint search over destination trees and channel ranks.
 
 A turn is legal if the rank rises, so a routing of legal turns has no credit loop. Trees pay a rising fine for illegal
-turns while the ranks move to make the most wanted turns legal. A round costs destinations × channels.
+turns while the ranks move to make the most wanted turns legal. A round costs destinations times channels.
 """
 
 from collections.abc import Sequence
@@ -99,13 +99,16 @@ def route(problem: Problem) -> Plan:
 
 
 def _plan(problem: Problem, search: Search) -> Plan:
+    hosts = len(problem.fabric.hosts)
     rest = problem.trees(problem.destinations[len(search.trees.root) :])
     search.route_legally(rest)
     planes = [np.vstack([search.trees.ports, rest.ports])]
-    for _ in range(1, 1 << problem.fabric.lmc if len(problem.fabric.hosts) else 0):
+    for _ in range(1, 1 << problem.fabric.lmc if hosts else 0):
         planes.append(_next_plane(search, planes))
     levels = problem.levels(search.pair_lane) if len(search.ranks) > 1 else None
-    return Plan(problem.table(planes), search.multicast, levels)
+    return Plan(
+        problem.table(np.vstack([planes[0], *(plane[:hosts] for plane in planes[1:])])), search.multicast, levels
+    )
 
 
 def _next_plane(search: Search, planes: list[Bytes]) -> Bytes:
@@ -115,9 +118,8 @@ def _next_plane(search: Search, planes: list[Bytes]) -> Bytes:
     steer it away from the channels that the host's other LIDs use.
     """
     hosts, trees = len(search.problem.fabric.hosts), search.trees
-    _, first, group, size = np.unique(trees.root[:hosts], return_index=True, return_inverse=True, return_counts=True)
     ports = trees.ports.copy()
-    ports[:hosts] = ports[first[group] + (np.arange(hosts) - first[group] + 1) % size[group]]
+    ports[:hosts] = ports[search.problem.neighbours(1)]
     search.siblings = np.array([plane[: len(ports)] for plane in planes[-3:]])
     search.adopt(trees._replace(ports=ports))
     for sharpness in (3, 4, 5):

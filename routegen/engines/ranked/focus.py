@@ -5,7 +5,7 @@ import numpy as np
 from routegen.arrays import Bools, Floats, Ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
-from routegen.compiled import kernel
+from routegen.compiled import kernel, unsigned
 from routegen.flows.trees import Trees, Walk, add_load, make_walk, unfold
 from routegen.limits import MAX_PORTS
 from routegen.parallel import slices
@@ -35,7 +35,7 @@ def _focus(
         while count < len(seen):
             offered = 0
             for out in leaving(graph, queue[head]):
-                if not seen[np.uint32(graph.dst[out])]:
+                if not seen[unsigned(graph.dst[out])]:
                     channel, slot = graph.reverse[out], offered
                     key = load[channel] * slowness[channel]
                     while slot and keys[slot - 1] > key:

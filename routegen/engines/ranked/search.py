@@ -6,10 +6,11 @@ from routegen.arrays import Bools, Ints, Singles, ints
 from routegen.cdg.graph import turns_within
 from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, sift
 from routegen.engines.layers import choose_lanes, pack_lanes
-from routegen.engines.legal import route_legally
+from routegen.engines.legal import Keep, route_legally
 from routegen.engines.problem import Problem
+from routegen.engines.ranked.costs import Costs, Market, make_market
 from routegen.engines.ranked.lanes import flow_by_lane
-from routegen.engines.ranked.moves import Costs, Market, improve, make_market
+from routegen.engines.ranked.moves import improve
 from routegen.flows.trees import Trees, taking, tally
 from routegen.parallel import spread
 
@@ -63,10 +64,20 @@ class Search:
         hot channel is very dear, and a bottleneck that nothing can relieve leaves the other channels in peace.
         """
         use = self.load * self.problem.slowness
-        per_scale = 1 / max(use.mean(), 0.8 * use.max())
         costs = Costs(
-            *(self.problem.slowness, per_scale, 0.0, 0.0, sharpness, self.slack),
-            *(self.turn_flow, self.illegal, float(fine), self.history, self.pair_lane, self.siblings, _SIBLING_TOLL),
+            slowness=self.problem.slowness,
+            per_scale=1 / max(use.mean(), 0.8 * use.max()),
+            per_top=0.0,
+            peak=0.0,
+            sharpness=sharpness,
+            slack=self.slack,
+            turn_flow=self.turn_flow,
+            illegal=self.illegal,
+            fine=float(fine),
+            history=self.history,
+            pair_lane=self.pair_lane,
+            siblings=self.siblings,
+            sibling_toll=_SIBLING_TOLL,
         )
         batches = self._batches(ints(np.arange(len(self.trees.root))) if only is None else only, sharpness)
         markets = [make_market(self.graph, _TOLL, len(self.ranks)) for _ in batches[0]]
@@ -145,15 +156,15 @@ class Search:
             self.illegal = illegal_lanes(self.graph, self.ranks)
         return bool(packed)
 
-    def route_legally(self, trees: Trees, mend: bool = False) -> None:
+    def route_legally(self, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
         """Give other trees cheap paths that are legal in lane 0."""
         use = self.load * self.problem.slowness / self.highest_load
-        route_legally(self.graph, self.ranks[0], _TOLL + use + 4 * use**8, trees, mend)
+        route_legally(self.graph, self.ranks[0], _TOLL + use + 4 * use**8, trees, keep)
 
     def mend(self, broken: Bools) -> None:
         """On one lane, take these turns out of use."""
         which = taking(self.graph, self.trees, broken)
         mended = self.trees.take(which)
-        self.route_legally(mended, mend=True)
+        self.route_legally(mended, Keep.MOST)
         self.trees.ports[which] = mended.ports
         self.adopt(self.trees)

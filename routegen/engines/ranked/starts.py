@@ -8,19 +8,17 @@ import numpy as np
 
 from routegen.arrays import Array, Bools, Ints, Singles, ints
 from routegen.cdg import Graph
-from routegen.cdg.graph import hops_from, turn_ends, turns_within
-from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_key
+from routegen.cdg.graph import hops_from, turns_within
+from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_ranks
 from routegen.engines.multicast import grow_tree, make_legal
 from routegen.engines.problem import Problem
 from routegen.engines.ranked.focus import route_focused
+from routegen.engines.roots import Leaf, best_leaf
 from routegen.flows.trees import Trees, tally
 from routegen.parallel import slices
 
 if TYPE_CHECKING:
     from routegen.fabric.grid import Grid
-
-_TREE_LIKE = 0.05  # up*/down* forbids less than this share of the turning flow on shortest paths
-_ROOTS_TRIED = 16
 
 
 class Start(NamedTuple):
@@ -47,25 +45,12 @@ class Starts:
         return trees, tally(self.graph, trees)[1]
 
     @cached_property
-    def _best_leaf(self) -> tuple[float, int, Ints]:
-        """Of some leaves, the root of the up*/down* ranks that forbid least flow. A whole one has the most cables."""
-        graph, flow = self.graph, self._focused[1]
-        used = ints(np.flatnonzero(flow))
-        (leaves, enters), flow = turn_ends(graph, used), flow[used]
-        draw = np.random.default_rng(self.problem.seed).random(len(self.coarse.root))
-        roots = self.coarse.root[np.argsort(draw - np.diff(graph.first)[self.coarse.root])[:_ROOTS_TRIED]]
-        tried = []
-        for root, depth in zip(roots.tolist(), hops_from(graph, roots), strict=True):
-            key = up_down_key(graph.src, graph.dst, depth)
-            tried.append((float(flow[key[leaves] > key[enters]].sum() / max(flow.sum(), 1)), root, key))
-            if tried[-1][0] < 1e-4:
-                break
-        share, root, key = min(tried, key=lambda trial: trial[0])
-        return share, root, ranks_by(key)
+    def _best_leaf(self) -> Leaf:
+        return best_leaf(self.graph, self.coarse.root, self._focused[1])
 
     @property
     def tree_like(self) -> bool:
-        return self._best_leaf[0] < _TREE_LIKE
+        return self._best_leaf.tree_like
 
     @cached_property
     def grid(self) -> "Grid | None":
@@ -82,8 +67,8 @@ class Starts:
 
     def from_leaf(self, _: np.random.Generator) -> Start:
         """Balanced shortest paths, and up*/down* from a leaf: on a fat tree, all of them are legal."""
-        _, root, rank = self._best_leaf
-        return self._pin(self._copy(self._focused[0]), rank, ints([root]))
+        root = self._best_leaf.root
+        return self._pin(self._copy(self._focused[0]), up_down_ranks(self.graph, root), ints([root]))
 
     def shuffled(self, rng: np.random.Generator) -> Start:
         """Balanced shortest paths and random ranks, for fabrics with no order to exploit."""
@@ -119,7 +104,7 @@ class Starts:
             ranks = [dimension_ranks(graph, grid, each, rng) for each in lane_roots(grid, root[0], lanes)]
         else:
             trees, ranks = self._copy(self._focused[0]), [ranks_by(rng.random(graph.channels)) for _ in range(lanes)]
-            ranks[0] = ranks_by(up_down_key(graph.src, graph.dst, hops_from(graph, root)[0]), ranks[0])
+            ranks[0] = up_down_ranks(graph, root[0])
         start = self._pin(trees, ranks[0], root)
         return start._replace(rank=ints([start.rank, *ranks[1:]]))
 

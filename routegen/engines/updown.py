@@ -1,0 +1,53 @@
+"""Up*/down*: no turn up after a turn down (Schroeder et al., "Autonet", IEEE JSAC 9, 1991).
+
+A table has one port per destination, whichever way a packet came in. So a switch that can reach the destination going
+down only must do so, and any other goes up. Among the shortest such paths, each destination takes the least loaded.
+"""
+
+import numpy as np
+
+from routegen.arrays import Bools, Ints, ints
+from routegen.cdg import Graph
+from routegen.cdg.graph import hops_from, leaving
+from routegen.cdg.ranks import ranks_by, up_down_key
+from routegen.compiled import kernel
+from routegen.engines.multicast import grow_tree
+from routegen.engines.problem import Plan, Problem
+from routegen.engines.roots import good_root
+from routegen.flows.balance import Choices, route_balanced
+
+
+def route(problem: Problem) -> Plan:
+    graph, trees = problem.graph, problem.trees(problem.every_lid)
+    root = ints([good_root(problem) if problem.root is None else problem.root])
+    depth = hops_from(graph, root)[0]
+    key = up_down_key(graph.src, graph.dst, depth)
+    up, downward = key < 0, ints(np.argsort(depth, kind="stable"))
+
+    def choices(roots: Ints) -> Choices:
+        found = Choices(hops_from(graph, roots, up), np.empty((len(roots), graph.channels), np.bool_))
+        _allow(graph, up, downward, found)
+        return found
+
+    route_balanced(graph, problem.slowness, trees, problem.sequence, choices)
+    return Plan(problem.table(trees.ports), grow_tree(graph, ranks_by(key), root))
+
+
+@kernel
+def _allow(graph: Graph, up: Bools, downward: Ints, choices: Choices) -> None:
+    """`level` comes with the hops of the switches above each root. Those of the others are filled in from the top."""
+    for row in range(len(choices.level)):
+        level, allowed = choices.level[row], choices.allowed[row]
+        for switch in downward:
+            if level[switch] < 0:
+                least = len(level)
+                for channel in leaving(graph, switch):
+                    least = min(least, level[graph.dst[channel]] if up[channel] else least)
+                level[switch] = least + 1
+                for channel in leaving(graph, switch):
+                    allowed[channel] = up[channel] & (level[graph.dst[channel]] == least)
+            else:
+                for channel in leaving(graph, switch):
+                    allowed[channel] = (
+                        (level[graph.dst[channel]] == level[switch] - 1) & (level[switch] > 0) & ~up[channel]
+                    )

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.opensm import missing_programs
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _unavailable(reason):
+    """CI sets ROUTEGEN_REQUIRE_ALL, so that a missing tool cannot pass as a skip."""
+    (pytest.fail if os.environ.get("ROUTEGEN_REQUIRE_ALL") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def opensm():
+    if missing := missing_programs():
+        _unavailable(f"needs {', '.join(missing)}: apt-get install opensm ibsim-utils infiniband-diags ibutils")
+
+
+@pytest.fixture(scope="session")
+def real_dumps():
+    if not (folder := os.environ.get("ROUTEGEN_FABRICS")):
+        _unavailable("set ROUTEGEN_FABRICS to the folder of real clusters' dumps")
+    return (ROOT / folder).resolve()
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the command line in its own process, in a scratch folder."""
+
+    def run(*arguments, code=0, env=None, **options):
+        command = [sys.executable, ROOT / "cli.py", *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, env=os.environ | (env or {}), check=False, **options)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert done.returncode == code, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

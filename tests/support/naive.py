@@ -1,0 +1,90 @@
+"""Slow, plain twins of the kernels. They use the fabric's records and NetworkX, and none of its arrays or graph."""
+
+from collections import Counter
+from itertools import pairwise, permutations
+
+import networkx as nx
+
+from routegen.fabric import Kind, Port
+
+
+def switch_of(fabric, port):
+    return port.node if port.number == 0 else fabric.far_end[port][0].node
+
+
+def lids_of(fabric, port):
+    address = fabric.addresses[port]
+    return range(address.lid, address.lid + (1 << address.lmc))
+
+
+def hosts(fabric):
+    return [port for port in fabric.addresses if port.number and fabric.nodes[port.node].is_host]
+
+
+def path(routing, sender, receiver, lid=None):
+    """The switch-to-switch cables that a packet takes, by the port it leaves, or None if it does not arrive."""
+    fabric, taken = routing.fabric, []
+    at, lid = switch_of(fabric, sender), lid or fabric.addresses[receiver].lid
+    while len(taken) < 64:
+        out = Port(at, int(routing.ports[lid, fabric.switch_index[at]]))
+        if out.number == 0 or out not in fabric.far_end:
+            return taken if out == receiver else None
+        far = fabric.far_end[out][0]
+        if fabric.nodes[far.node].kind is not Kind.SWITCH:
+            return taken if far == receiver else None
+        taken.append(out)
+        at = far.node
+    return None
+
+
+def multicast_exits(routing):
+    fabric, channels = routing.fabric, routing.fabric.channels
+    chosen = zip(channels.src[routing.multicast].tolist(), channels.port[routing.multicast].tolist(), strict=True)
+    return [Port(fabric.switches[switch].guid, number) for switch, number in chosen]
+
+
+def dependencies(routing, replies=True):
+    """The graph of (cable, lane), and whether every LID is reached from every port."""
+    fabric, graph, delivered = routing.fabric, nx.DiGraph(), True
+    index = {port: number for number, port in enumerate(fabric.endpoints.ports)}
+
+    def level(one, other):
+        pair = index[one], index[other]
+        return 0 if set(pair) & set(routing.managers) else routing.levels.between(*pair)
+
+    for receiver in index:
+        for lid in lids_of(fabric, receiver):
+            paths = {guid: path(routing, Port(guid, 0), receiver, lid) for guid in fabric.switch_index}
+            delivered &= None not in paths.values()
+            uses = {(switch_of(fabric, sender), level(sender, receiver)) for sender in index}
+            uses |= {(switch_of(fabric, sender), level(receiver, sender)) for sender in index if replies}
+            for switch, lane in uses:
+                graph.add_edges_from(pairwise((cable, lane) for cable in paths[switch] or ()))
+    if routing.multicast is not None:
+        for held, wanted in permutations(multicast_exits(routing), 2):
+            if fabric.far_end[held][0].node == wanted.node and fabric.far_end[held][0] != wanted:
+                graph.add_edge((held, 0), (wanted, 0))
+    return graph, delivered
+
+
+def is_safe(routing, replies=True):
+    graph, delivered = dependencies(routing, replies)
+    if routing.multicast is not None:
+        tree = nx.MultiGraph()
+        tree.add_nodes_from(routing.fabric.switch_index)
+        far = {port: routing.fabric.far_end[port][0] for port in multicast_exits(routing)}
+        tree.add_edges_from((port.node, other.node) for port, other in far.items() if port < other)
+        delivered &= set(far) == set(far.values()) and nx.is_tree(tree) and nx.diameter(tree) < 64
+    return delivered and nx.is_directed_acyclic_graph(graph)
+
+
+def loads(routing):
+    """Host pairs by the port that they leave a switch by."""
+    return Counter(cable for pair in permutations(hosts(routing.fabric), 2) for cable in path(routing, *pair))
+
+
+def switch_graph(fabric):
+    graph = nx.MultiGraph()
+    graph.add_nodes_from(fabric.switch_index)
+    graph.add_edges_from((a.node, b.node) for a, b, _ in fabric.cables if a.node in graph and b.node in graph)
+    return graph
