@@ -14,7 +14,7 @@ from routegen.fabric.failures import without
 from routegen.formats import ibnetdiscover, lfts
 from routegen.routing import Levels, Routing
 from tests.support.fabrics import with_lmc, with_shuffled_lids
-from tests.support.opensm import Subnet, has_credit_loop, ibdmchk
+from tests.support.opensm import Subnet, has_credit_loop, ibdmchk, renumber_for_ibdmchk
 
 pytestmark = pytest.mark.usefixtures("opensm")
 
@@ -27,10 +27,10 @@ FABRICS = {
 }
 
 
-def deploy(subnet, routing, merge=True):
+def deploy(subnet, routing, merge=True, site=SITE):
     """Run the commands that `compute` prints, with the subnet's folder in place of the system's."""
     members = routing.fabric.endpoints.guid[routing.fabric.hosts].tolist()
-    subnet.conf.write_text(f"{SITE}lmc {routing.fabric.lmc}\n{subnet.join_multicast(members)}")
+    subnet.conf.write_text(f"{site}lmc {routing.fabric.lmc}\n{subnet.join_multicast(members)}")
     bundle, installed = subnet.folder / "bundle", subnet.folder / "installed routes"
     report = routegen.write_bundle(routing, bundle, opensm_conf=subnet.conf if merge else None, install_dir=installed)
     script = "\n".join(deploy_commands(bundle, report))
@@ -81,6 +81,8 @@ def test_opensm_holds_our_tables_and_ibdmchk_finds_no_loop(tmp_path, name, engin
         subnet.manager.wait()
     assert (tmp_path / "opensm.mcfdbs").read_text().count("0xC001") >= len(set(fabric.endpoints.switch[fabric.hosts]))
     routegen.export(bundle, "ibdmchk", tmp_path / "export")
+    if fabric.lmc:
+        renumber_for_ibdmchk(tmp_path, routing.fabric)
     levels = tmp_path / "export" if routing.lanes > 1 else None
     assert not has_credit_loop(ibdmchk(tmp_path, fabric.lmc, levels))
     assert not has_credit_loop(ibdmchk(tmp_path / "export", fabric.lmc, tmp_path / "export"))
@@ -125,7 +127,7 @@ def test_opensm_survives_without_the_hundred_highest_hosts(tmp_path):
 
 
 def test_a_moved_switch_stays_in_multicast_if_guid2lid_is_not_installed(tmp_path):
-    fabric = FABRICS["torus"]()
+    fabric = FABRICS["dragonfly"]()
     routing = routegen.route(fabric)
     assert routing.fabric.addresses != fabric.addresses
     routegen.write_bundle(routing, tmp_path / "bundle")
@@ -204,3 +206,22 @@ def test_ibsim_loads_every_generated_shape(tmp_path, shape):
     with Subnet(fabric, tmp_path) as subnet:
         found = ibnetdiscover.parse(subnet.run("ibnetdiscover").split("\n"))
     assert [cable[:2] for cable in found.cables] == [cable[:2] for cable in fabric.cables]
+
+
+def test_opensm_does_not_fall_back_to_minhop_on_a_broken_file(tmp_path):
+    fabric = FABRICS["torus"]()
+    routegen.write_bundle(routegen.route(fabric), tmp_path / "bundle")
+    tables = tmp_path / "bundle" / "opensm-lfts.dump"
+    tables.write_text(tables.read_text().replace(" 001 #", " 255 #"))
+    with Subnet(fabric, tmp_path) as subnet:
+        subnet.conf.write_text((tmp_path / "bundle" / "opensm.conf").read_text())
+        assert not subnet.start_opensm()
+    assert "minhop" not in subnet.log.read_text()
+
+
+def test_appended_options_undo_a_sites_folding_of_lanes(tmp_path):
+    routing = routegen.route(FABRICS["torus"](), "dor", lanes=4)
+    with Subnet(routing.fabric, tmp_path, manager_node(routing)) as subnet:
+        deploy(subnet, routing, merge=False, site=f"{SITE}max_op_vls 1\nqos_swe_sl2vl {'0,' * 15}0\n")
+        mapped = subnet.run("smpquery", "sl2vl", routing.fabric.endpoints.lid[0], 3).splitlines()[-1]
+    assert re.findall(r"\d+", mapped.partition("|")[2])[:4] == ["0", "1", "2", "3"]

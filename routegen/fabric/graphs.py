@@ -52,16 +52,19 @@ def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
     return graph
 
 
-def from_networkx(graph: "nx.Graph[Any]", hosts: int | None = None, rate: str = "4xEDR", parallel: int = 1) -> Fabric:
+def from_networkx(graph: "nx.Graph[Any]", hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
     """Nodes become switches, unless their `kind` says otherwise, and edges become `parallel` cables each.
 
     A switch gets as many hosts as its `hosts` attribute says. If no node has one and none is an adapter, each gets
-    `hosts`, by default one. An edge may have a `rate`. A directed graph's opposite edges are one cable.
+    `hosts`, by default one. A directed graph's opposite edges are one cable. Cables without a `rate` attribute run at
+    `rate`: by default 4xEDR, or the commonest if every edge has one.
     """
     if parallel < 1 or (hosts or 0) < 0:
         raise InputError("parallel cables number 1 or more, and hosts 0 or more")
     try:
-        return _Builder(graph.to_undirected() if graph.is_directed() else graph, Link.parse(rate)).build(
+        rates = Counter(each for _, _, each in graph.edges(data="rate"))
+        link = Link.parse(rate or (str(rates.most_common(1)[0][0]) if rates and None not in rates else str(Link())))
+        return _Builder(graph.to_undirected() if graph.is_directed() else graph, link).build(
             hosts, parallel
         )
     except (ValueError, TypeError, OverflowError) as error:

@@ -42,7 +42,7 @@ def assign_lids(fabric: Fabric) -> Fabric:
     cables = np.bincount(fabric.channels.src, minlength=switches)
     top, holder = taken.rindex(1), lids.index(max(lids))
     if top < MAX_LID and (holder >= switches or 2 * cables[holder] < cables.max()):
-        lids[int(cables.argmax())] = top + 1
+        lids[int(cables.argmax())] = top + 1 + (top % 64 == 63)  # dump_fts hides a top LID that starts a block
 
     addresses = dict(fabric.addresses)
     for port, lid in zip(ends.ports, lids, strict=True):

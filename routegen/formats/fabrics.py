@@ -20,10 +20,10 @@ def _graph_format(path: Source) -> str | None:
     return name and f"{__package__}.{name}"
 
 
-def read_fabric(source: Source, *, hosts: int | None = None, rate: str = "4xEDR", parallel: int = 1) -> Fabric:
+def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
     """Read a path, or standard input for `-`, gzipped or not. The options are those of `from_networkx`, for graphs."""
     if not (module := _graph_format(source)):
-        if hosts is not None or parallel != 1 or rate != "4xEDR":
+        if hosts is not None or parallel != 1 or rate:
             raise InputError(
                 "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
             )

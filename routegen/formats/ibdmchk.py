@@ -1,12 +1,14 @@
 """The five files that ibdmchk checks a subnet from, in the form of OpenSM's dumps."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from routegen.fabric import Fabric, Kind, Port
+from routegen.errors import InputError
+from routegen.fabric import Address, Fabric, Kind, Port
 from routegen.formats.opensm_conf import lane_of_level
-from routegen.limits import NO_ROUTE
+from routegen.limits import MAX_LID, NO_ROUTE
 from routegen.progress import steps
 from routegen.routing import Routing
 
@@ -15,6 +17,8 @@ _SPEEDS = {"SDR": "2.5", "DDR": "5"}  # ibdmchk knows none above QDR's 10, and u
 
 def render(routing: Routing) -> dict[str, Iterator[bytes]]:
     """Each file's name and content."""
+    if routing.fabric.lmc:
+        routing = _renumbered(routing)
     return {
         "opensm-subnet.lst": _subnet(routing.fabric),
         "opensm.fdbs": _unicast(routing),
@@ -22,6 +26,16 @@ def render(routing: Routing) -> dict[str, Iterator[bytes]]:
         "opensm.psl": _path_levels(routing),
         "opensm.slvl": _level_lanes(routing),
     }
+
+
+def _renumbered(routing: Routing) -> Routing:
+    """`ibdmchk -l` wants every port, switches too, to have a full range of LIDs that starts one above a multiple."""
+    fabric, ends, size = routing.fabric, routing.fabric.endpoints, 1 << routing.fabric.lmc
+    if len(ends.ports) * size > MAX_LID:
+        raise InputError(f"ibdmchk gives each switch {size} LIDs too, and this fabric would then need too many")
+    addresses = {port: Address(fabric.addresses[port].guid, 1 + at * size, fabric.lmc) for at, port in enumerate(ends.ports)}
+    former = ends.lid[:, None] + np.arange(size) % ends.lid_count[:, None]
+    return replace(routing, fabric=replace(fabric, addresses=addresses), ports=routing.ports[np.r_[0, former.ravel()]])
 
 
 def _subnet(fabric: Fabric) -> Iterator[bytes]:

@@ -70,6 +70,14 @@ def _ours(paths: Paths, lmc: int, lanes: int) -> dict[str, str]:
     return options
 
 
+def _overrides(ours: dict[str, str], lanes: int) -> dict[str, str]:
+    """Options that are appended to a file unseen must also undo whatever in it could fold two lanes into one."""
+    if lanes == 1:
+        return {}
+    by_kind = {f"qos_{kind}_{key}": ours[f"qos_{key}"] for kind in _PORT_KINDS for key in ("max_vls", "sl2vl")}
+    return {"max_op_vls": str((lanes - 1).bit_length() + 1), **by_kind}
+
+
 def lane_of_level(lanes: int) -> list[int]:
     """The one SL2VL map. Levels that the routing does not use share lane 0."""
     return [level if level < lanes else 0 for level in range(SERVICE_LEVELS)]
@@ -111,11 +119,13 @@ def render(paths: Paths, lmc: int, lanes: int, site: Site | None = None) -> str:
     ours = _ours(paths, lmc, lanes)
     block = "".join(f"{key} {value}\n" for key, value in ours.items())
     if not site:
-        return block
+        return block + "".join(f"{key} {value}\n" for key, value in _overrides(ours, lanes).items())
     lines, options = list(site.lines), list(site.options())
-    start = lines.index(_MARK) + 1 if _MARK in lines else len(lines) + 1
-    end = next((number for number in range(start, len(lines)) if not lines[number].strip()), len(lines))
-    earlier = range(start, end + 1)  # the line numbers of an earlier merge's block
+    mark, ever_ours = lines.index(_MARK) + 1 if _MARK in lines else 0, _ours(paths, 1, 2)
+    earlier = {mark}  # the line numbers of an earlier merge's block
+    for number, key, _ in options:
+        if mark and number - 1 in earlier and key in ever_ours:
+            earlier.add(number)
     for key, (number, value) in {key: (number, value) for number, key, value in options}.items():
         if why := _conflict(key, value, ours, lanes, number in earlier):
             raise InputError(printable(f"`{key} {value}` conflicts with the bundle: {why}"), site.name, number)

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
@@ -58,7 +59,7 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
 
 def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
     lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
-    delimiter = max(",;\t", key=lambda mark: sum(mark in line for _, line in lines))
+    delimiter = max("\t;,", key=lambda mark: sum(mark in line for _, line in lines))
     header: list[str] | None = None
     first = True
     for number, line in lines:
@@ -68,8 +69,8 @@ def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
             raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
         while cells and not cells[-1]:
             cells.pop()
-        if not cells or (first and len(cells) == 1):
-            continue  # a blank row, or a title above the table
+        if not cells or (first and len(cells) == 1 and not re.search(r"\s[\d.]+$", cells[0])):
+            continue  # a blank row, or a title above the table that is no row with spaces for commas
         if first and not cells[0]:
             header = cells
         elif first and cells[0].casefold() in _SOURCE_WORDS:

@@ -101,7 +101,7 @@ class Subnet(ExitStack):
     def join_multicast(self, guids):
         """Write an SA database in which these ports are in one group, and return the option that loads it."""
         group = (
-            "MC Group 0xc001 : mgid=0xff12a01bffff0000:0x0000000000000001 port_gid=0x0000000000000000:0x0000000000000000 "
+            "MC Group 0xc001 : mgid=0xff12000100000000:0x0000000000000001 port_gid=0x0000000000000000:0x0000000000000000 "
             "qkey=0x00000b1b mlid=0xc001 mtu=0x84 tclass=0x00 pkey=0xffff rate=0x82 pkt_life=0x92 "
             "sl_flow_hop=0x00000000 scope_state=0x21 proxy_join=0x0\n"
         )
@@ -120,6 +120,21 @@ class Subnet(ExitStack):
 
 # Per-module log levels that mark the engine's start and end and dump the tables, without slowing the engine.
 TIMING_LEVELS = "osm_ucast_mgr.c 0x04\nosm_req.c 0x10\nosm_dump.c 0x40\n"
+
+
+def renumber_for_ibdmchk(folder, fabric):
+    """Rewrite OpenSM's dumps with the LIDs that `ibdmchk -l` can handle: it fails on ranges that are aligned."""
+    ends, size, new = fabric.endpoints, 1 << fabric.lmc, {}
+    for index, (lid, count) in enumerate(zip(ends.lid.tolist(), ends.lid_count.tolist(), strict=True)):
+        for offset in range(size):
+            new.setdefault(lid + offset % count, []).append(1 + index * size + offset)
+
+    def entries(found):
+        return "".join(f"0x{lid:04X}{found[2]}" for lid in new.get(int(found[1], 16), ()))
+
+    subnet, tables = folder / "opensm-subnet.lst", folder / "opensm.fdbs"
+    subnet.write_text(re.sub(r"LID:(\w+)", lambda found: f"LID:{new[int(found[1], 16)][0]:04X}", subnet.read_text()))
+    tables.write_text(re.sub(r"(?m)^0x(\w+)( : .*\n)", entries, tables.read_text()))
 
 
 def ibdmchk(folder, lmc=0, levels=None):

@@ -45,6 +45,11 @@ def _best(results: Sequence[_Result]) -> _Result:
     return results[0] if len(results) == 1 else min(results, key=lambda each: each.peak**_PEAK_WEIGHT / each.bandwidth)
 
 
+def _varied(effort: Effort, trial: int) -> Effort:
+    """Only small fabrics have later trials. One move is a large share of a load there, and takes more pressure."""
+    return effort._replace(pressure=(1.0, 1.0, 4.0, 1.0, 16.0, 4.0, 64.0, 16.0)[trial % 8])
+
+
 class _Trials:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.rng = problem, np.random.default_rng(problem.seed)
@@ -65,7 +70,7 @@ class _Trials:
         def trial(job: tuple[int, np.random.Generator]) -> _Result:
             number, rng = job
             start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
-            search = (on_tree if tree_like else on_mesh)(self.problem, start, trees, effort, rng)
+            search = (on_tree if tree_like else on_mesh)(self.problem, start, trees, _varied(effort, number), rng)
             assert search
             return _Result(search)
 
@@ -78,7 +83,7 @@ class _Trials:
         def trial(job: tuple[int, np.random.Generator]) -> _Result | None:
             number, rng = job
             start = starts.on_lanes(grid if number < 2 else None, rng)
-            search = on_mesh(problem, start, problem.trees(problem.destinations), effort, rng)
+            search = on_mesh(problem, start, problem.trees(problem.destinations), _varied(effort, number), rng)
             return _Result(search) if search else None
 
         return [result for result in spread(trial, list(enumerate(self.rng.spawn(count)))) if result]

@@ -88,7 +88,7 @@ def make_market(graph: Graph, toll: float, lanes: int) -> Market:
 def channel_cost(costs: Costs, market: Market, channel: int, own: float, base: float, flow: float) -> float:
     """The mean cost of raising the load from `base` by `flow`. `own` of the present load is this destination's."""
     slow = costs.slowness[channel]
-    low, high, steep = base * slow * costs.per_top, (base + flow) * slow * costs.per_top, costs.peak
+    low, high, steep = base * slow * costs.per_top, (base + flow) * slow * costs.per_top, costs.peak * slow
     for _ in range(costs.sharpness):  # the difference quotient of x ** 2 ** sharpness, factored
         steep, low, high = steep * 0.5 * (low + high), low * low, high * high
     return float(market.toll[channel] + (market.load[channel] - own) * slow * costs.per_scale + steep)

@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     tree_bargaining: int  # on every host's tree instead, where up*/down* already allows nearly all
     settling: int  # on the trees that still hold an illegal turn
     polishing: int  # on every host's tree, with illegal turns forbidden
+    pressure: float = 1.0  # a factor on the pressure, where each host has its own tree
 
 
 def on_tree(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: np.random.Generator) -> Search:
@@ -35,11 +36,11 @@ def on_tree(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
         search.improve(_TREE_FINE, 3, _POLISHING_PRESSURE, hot)
         search.rerank()
     for fine in steps("Bargaining over turns", np.geomspace(_LAST_FINE, _TREE_FINE, effort.tree_bargaining).tolist()):
-        moves = search.improve(fine, 3, _TREE_PRESSURE)
+        moves = search.improve(fine, 3, _TREE_PRESSURE * effort.pressure)
         if not search.rerank(1.5).any() and not moves:
             return search
     _settle(search, effort.settling)
-    _polish(search, effort.polishing, _TREE_PRESSURE)
+    _polish(search, effort.polishing, _TREE_PRESSURE * effort.pressure)
     return search
 
 
@@ -55,7 +56,7 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
     search.rerank()
     trees.ports[:] = search.trees.ports[np.searchsorted(search.trees.root, trees.root)]
     search.adopt(trees)
-    _polish(search, max(effort.polishing, 1), _POLISHING_PRESSURE)
+    _polish(search, max(effort.polishing, 1), _POLISHING_PRESSURE * effort.pressure)
     return search
 
 

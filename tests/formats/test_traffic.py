@@ -1,0 +1,44 @@
+import pytest
+
+import routegen
+
+FABRIC = routegen.generate("mesh:2", hosts=2)  # host00000 and host00001, then host00002 and host00003
+
+
+def received(tmp_path, text):
+    (tmp_path / "traffic.csv").write_text(text)
+    row, supply = routegen.read_traffic(tmp_path / "traffic.csv", FABRIC)
+    return supply[row[FABRIC.hosts]].tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "host00000,host00002,2.5\nhost00001,host00002,2.5\nhost00003,host00000\n",
+        'Last week\n\nSource;Destination;Bytes\r\n"HOST0000[01]"; host00002 hca-1 ;2.5\r\n;;\r\n*3;host00000;1\r\n',
+        "# GUIDs\n0x0200000200000001\t0x0200000200000201\t5\n0200000200000300\thost00000\t.5\n*3\t*0\t5e-1\n",
+        ",host00000,host00002\nhost00000,,5\nhost00003,1,0\n",
+    ],
+)
+def test_rows_groups_and_matrices(tmp_path, text):
+    assert received(tmp_path, text) == [[0, 1], [0, 0], [5, 0], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("host*,host*\nhost*,nas*\n", ':2: no host matches "nas\\*"'),
+        ("sw-0,host*\n", "no host matches"),
+        ("host*;host*;1,5\n", ":1: the amount"),
+        ("host*,host*,-1\n", "the amount"),
+        ("host*,host*,nan\n", "the amount"),
+        ("host*,host*,1,000\n", "the row has 4"),
+        ("host*,host*\nhost00001\n", ":2: .*the row has 1"),
+        ("host00000 host00001 3\nhost00002,host00003\n", ":1: .*the row has 1"),
+        ("host*,host*,0\n", "no traffic"),
+        ("", "no traffic"),
+    ],
+)
+def test_bad_rows_are_named(tmp_path, text, message):
+    with pytest.raises(routegen.InputError, match=message):
+        received(tmp_path, text)
