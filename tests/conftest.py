@@ -40,7 +40,9 @@ def cli(tmp_path):
 
     def run(*arguments, code=0, env=None, **options):
         command = [sys.executable, ROOT / "cli.py", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, env=os.environ | (env or {}), check=False, **options)
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, env=os.environ | (env or {}), check=False, **options
+        )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == code, done.stderr
         assert "Traceback" not in done.stderr

@@ -114,7 +114,9 @@ def test_multicast_keeps_to_our_tree_and_closes_a_loop_without_it(tmp_path):
 
 def test_opensm_survives_without_the_hundred_highest_hosts(tmp_path):
     fabric = routegen.generate("fattree2:12x4", hosts=20)
-    fabric = replace(fabric, addresses={p: a._replace(lid=len(fabric.addresses) + 1 - a.lid) for p, a in fabric.addresses.items()})
+    fabric = replace(
+        fabric, addresses={p: a._replace(lid=len(fabric.addresses) + 1 - a.lid) for p, a in fabric.addresses.items()}
+    )
     routing = routegen.route(fabric)
     absent = sorted(fabric.addresses, key=lambda port: fabric.addresses[port].lid)[-100:]
     assert all(port.number for port in absent)
@@ -199,7 +201,8 @@ def test_a_file_with_plain_names_gets_the_guids_that_ibsim_gives_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "shape", ["fattree2:4x2", "kary:2x3", "hypercube:3", "hyperx:3x3", "slimfly:3", "kautz:2x2", "random:8x3", "mesh:2x3"]
+    "shape",
+    ["fattree2:4x2", "kary:2x3", "hypercube:3", "hyperx:3x3", "slimfly:3", "kautz:2x2", "random:8x3", "mesh:2x3"],
 )
 def test_ibsim_loads_every_generated_shape(tmp_path, shape):
     fabric = routegen.generate(shape)

@@ -13,7 +13,9 @@ def generate(
         int | None, typer.Option(min=0, help="Hosts on each switch that has any.  [default: by shape]")
     ] = None,
     parallel: Annotated[int, typer.Option(min=1, help="Cables between neighbouring switches.")] = 1,
-    rate: Annotated[str | None, typer.Option("--rate", "--speed", help="Width and speed of every cable.  [default: 4xEDR]")] = None,
+    rate: Annotated[
+        str | None, typer.Option("--rate", "--speed", help="Width and speed of every cable.  [default: 4xEDR]")
+    ] = None,
     fail_cables: Annotated[float, typer.Option(min=0, help="Cables to lose: a count, or a share below 1.")] = 0,
     fail_switches: Annotated[float, typer.Option(min=0, help="Switches to lose, likewise.")] = 0,
     shuffle_ports: Annotated[bool, typer.Option("--shuffle-ports", help="Plug cables into ports in no order.")] = False,

@@ -34,11 +34,14 @@ class Lane:
         if multicast is not None:
             add_turns(graph, self.dag, *turn_ends(graph, turns_within(graph, multicast)))
 
-    def offer(self, pairs: Ints) -> Bools:
-        """Take each pair, in order, whose paths there and back all fit. Returns which did."""
+    def offer(self, pairs: Ints, likely: bool = False) -> Bools:
+        """Take each pair, in order, whose paths there and back all fit. Returns which did.
+
+        Unless they are `likely` to fit, a quick look for turns known to be blocked comes first.
+        """
         taken = np.zeros(len(pairs), np.bool_)
         for part in slices(len(pairs), 1, 2e4):
-            _offer(self._graph, self._trees, self.dag, self._paths, pairs[part], taken[part])
+            _offer(self._graph, self._trees, self.dag, self._paths, pairs[part], likely, taken[part])
         return taken
 
 
@@ -74,9 +77,9 @@ def _walk(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pair: Ints, a
 
 
 @kernel
-def _offer(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pairs: Ints, taken: Bools) -> None:
+def _offer(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pairs: Ints, likely: bool, taken: Bools) -> None:
     for index in range(len(pairs)):
-        for attempt in range(2):
+        for attempt in range(int(likely), 2):
             taken[index], added = _walk(graph, trees, dag, paths, pairs[index], attempt == 1)
             if not taken[index]:
                 for turn in paths.added[:added]:
@@ -139,6 +142,9 @@ def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, manage
     fined = choose_lanes(
         graph, trees, illegal_lanes(graph, ranks), np.ones(graph.turns, np.float32), pair_lane, len(ranks)
     )
+    leaves, enters = turn_ends(graph, turns_within(graph, multicast))
+    if not fined.any() and not pair_lane[managers].any() and (ranks[0, leaves] < ranks[0, enters]).all():
+        return pair_lane, ranks
     managed = involving(pairs, managers)
     wish = np.where(fined[*pairs.T] | managed, -1, pair_lane[*pairs.T].astype(np.int32))
     lanes = [Lane(graph, trees, rank, None if number else multicast) for number, rank in enumerate(ranks)]
@@ -146,7 +152,7 @@ def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, manage
         return None
     pair_lane[:], left = 0, pairs[(wish < 0) & ~managed]
     for number, lane in enumerate(lanes):
-        offered = np.vstack([pairs[wish == number], left])
-        taken = lane.offer(offered)
+        offered = np.vstack([own := pairs[wish == number], left])
+        taken = np.r_[lane.offer(own, likely=True), lane.offer(left)]
         pair_lane[*offered[taken].T], left = number, offered[~taken]
     return None if len(left) else (pair_lane + pair_lane.T, ints([lane.dag.rank for lane in lanes]))

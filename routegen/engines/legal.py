@@ -18,8 +18,8 @@ class Keep(IntEnum):
     """What to keep of each present tree."""
 
     NOTHING = 0
-    MOST = 1
-    BUSY_SWITCHES = 2  # all that carry flow, legally or not. An idle switch that has no legal path stays too
+    MOST = 1  # moving a switch costs by its flow
+    BUSY_SWITCHES = 2  # all that carry a host's flow, legally or not. An idle switch that has no legal path stays too
 
 
 _BUSY = int(Keep.BUSY_SWITCHES)
@@ -54,7 +54,7 @@ def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> Non
     rising, price, distance, records, unsettled, walk = scan
     for destination in range(len(trees.root)):
         ports, count = trees.ports[destination], 0
-        if keep == _BUSY:
+        if keep:
             unfold(graph, trees, destination, walk)
         for switch in range(len(distance)):
             distance[switch], unsettled[switch] = np.inf, True
@@ -64,11 +64,12 @@ def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> Non
             near, beyond = graph.src[channel], distance[graph.dst[channel]]
             if beyond < distance[near]:
                 present = keep > 0 and ports[near] == graph.port[channel]
-                if keep == _BUSY and walk.flow[near] > 0 and not present:
+                if keep == _BUSY and walk.flow[near] > 0.5 and not present:
                     continue
                 # Noise that differs by destination keeps equal paths from all going the same way.
                 noise = ((channel * 0x9E3779B1 ^ (destination + salt) * 0x85EBCA6B) * 0x2545F491 >> 24) & 1023
-                cost = price[channel] * (_KEPT if present else 1 + noise / 4096)
+                moved = walk.flow[near] if keep else 0.0
+                cost = price[channel] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
                 if beyond + cost < distance[near]:
                     distance[near], records[count] = beyond + cost, channel
                     count += 1

@@ -35,7 +35,9 @@ SHAPES = {
 }
 
 
-def generate(shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1) -> Fabric:
+def generate(
+    shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1
+) -> Fabric:
     """`hosts` is per switch that has any; more than a fat tree's usual number tapers it."""
     name, *sizes = re.split(r"[:\s,]+|(?<=\d)[x\u00d7]", shape.strip().lower())
     name = re.sub(r"[-_]", "", name).replace("+", "plus")

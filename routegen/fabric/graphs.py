@@ -52,7 +52,9 @@ def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
     return graph
 
 
-def from_networkx(graph: "nx.Graph[Any]", hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
+def from_networkx(
+    graph: "nx.Graph[Any]", hosts: int | None = None, rate: str | None = None, parallel: int = 1
+) -> Fabric:
     """Nodes become switches, unless their `kind` says otherwise, and edges become `parallel` cables each.
 
     A switch gets as many hosts as its `hosts` attribute says. If no node has one and none is an adapter, each gets
@@ -64,9 +66,7 @@ def from_networkx(graph: "nx.Graph[Any]", hosts: int | None = None, rate: str | 
     try:
         rates = Counter(each for _, _, each in graph.edges(data="rate"))
         link = Link.parse(rate or (str(rates.most_common(1)[0][0]) if rates and None not in rates else str(Link())))
-        return _Builder(graph.to_undirected() if graph.is_directed() else graph, link).build(
-            hosts, parallel
-        )
+        return _Builder(graph.to_undirected() if graph.is_directed() else graph, link).build(hosts, parallel)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(printable(f"an attribute of the graph has an unusable value: {error}")) from None
 

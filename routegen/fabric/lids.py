@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from routegen.arrays import Array
 from routegen.errors import InputError
 from routegen.fabric.model import Fabric, Port
 from routegen.limits import MAX_LID
@@ -20,6 +21,8 @@ def assign_lids(fabric: Fabric) -> Fabric:
     if sum(size) > MAX_LID:
         raise InputError(f"the fabric needs {sum(size):,} LIDs, and InfiniBand has {MAX_LID:,}", fabric.source)
 
+    if _is_in_order(fabric, size):
+        return fabric
     lids, taken = ends.lid.tolist(), bytearray(MAX_LID + 1)
     taken[0] = True
 
@@ -39,9 +42,8 @@ def assign_lids(fabric: Fabric) -> Fabric:
             if search_from[size[endpoint]] > MAX_LID:
                 raise InputError(f"no aligned range of {size[endpoint]} LIDs is left below {MAX_LID:,}", fabric.source)
 
-    cables = np.bincount(fabric.channels.src, minlength=switches)
-    top, holder = taken.rindex(1), lids.index(max(lids))
-    if top < MAX_LID and (holder >= switches or 2 * cables[holder] < cables.max()):
+    top, cables = taken.rindex(1), _cables(fabric)
+    if not _may_hold_top(fabric, lids.index(max(lids)), top):
         lids[int(cables.argmax())] = top + 1 + (top % 64 == 63)  # dump_fts hides a top LID that starts a block
 
     addresses = dict(fabric.addresses)
@@ -49,7 +51,22 @@ def assign_lids(fabric: Fabric) -> Fabric:
         old = addresses[port]
         former = old.former_lid if lid == old.lid else old.lid
         addresses[port] = old._replace(lid=lid, lmc=fabric.lmc if port.number else 0, former_lid=former)
-    return fabric if addresses == fabric.addresses else replace(fabric, addresses=addresses)
+    return replace(fabric, addresses=addresses)
+
+
+def _cables(fabric: Fabric) -> Array:
+    return np.bincount(fabric.channels.src, minlength=len(fabric.switches))
+
+
+def _may_hold_top(fabric: Fabric, endpoint: int, top: int) -> bool:
+    cables = _cables(fabric)
+    return endpoint < len(cables) and (top == MAX_LID or 2 * cables[endpoint] >= cables.max())
+
+
+def _is_in_order(fabric: Fabric, size: list[int]) -> bool:
+    ends, owner = fabric.endpoints, fabric.lid_owner
+    distinct = np.count_nonzero(owner >= 0) == sum(size) and np.array_equal(ends.lid_count, size)
+    return distinct and not (ends.lid % ends.lid_count).any() and _may_hold_top(fabric, owner[-1], len(owner) - 1)
 
 
 def moved_ports(fabric: Fabric) -> list[Port]:

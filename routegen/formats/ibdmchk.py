@@ -33,7 +33,9 @@ def _renumbered(routing: Routing) -> Routing:
     fabric, ends, size = routing.fabric, routing.fabric.endpoints, 1 << routing.fabric.lmc
     if len(ends.ports) * size > MAX_LID:
         raise InputError(f"ibdmchk gives each switch {size} LIDs too, and this fabric would then need too many")
-    addresses = {port: Address(fabric.addresses[port].guid, 1 + at * size, fabric.lmc) for at, port in enumerate(ends.ports)}
+    addresses = {
+        port: Address(fabric.addresses[port].guid, 1 + at * size, fabric.lmc) for at, port in enumerate(ends.ports)
+    }
     former = ends.lid[:, None] + np.arange(size) % ends.lid_count[:, None]
     return replace(routing, fabric=replace(fabric, addresses=addresses), ports=routing.ports[np.r_[0, former.ravel()]])
 
@@ -87,14 +89,11 @@ def _path_levels(routing: Routing) -> Iterator[bytes]:
     """ibdmchk takes SL 0 for a node without lines, so on one lane there are none."""
     fabric, (source, target, table) = routing.fabric, routing.levels_in_force
     lids = np.flatnonzero(fabric.lid_owner >= 0)
-    template = [b"0x%016x %05d 0\n" % (0, lid) for lid in lids.tolist()]
-    lines = np.frombuffer(b"".join(template), np.uint8).reshape(len(lids), -1).copy()
-    for endpoint, port in enumerate(
-        steps("Writing service levels", fabric.endpoints.ports if routing.lanes > 1 else ())
-    ):
-        lines[:, :18] = np.frombuffer(b"0x%016x" % port.node, np.uint8)
-        lines[:, -2] = ord("0") + table[source[endpoint], target[fabric.lid_owner[lids]]]
-        yield lines.tobytes()
+    text = np.frombuffer(b"@ %d 0\n" * len(lids) % tuple(lids.tolist()), np.uint8).copy()
+    digits, senders = np.flatnonzero(text == ord("\n")) - 1, fabric.endpoints.ports if routing.lanes > 1 else ()
+    for endpoint, port in enumerate(steps("Writing service levels", senders)):
+        text[digits] = ord("0") + table[source[endpoint], target[fabric.lid_owner[lids]]]
+        yield text.tobytes().replace(b"@", b"0x%016x" % port.node)
 
 
 def _level_lanes(routing: Routing) -> Iterator[bytes]:

@@ -17,10 +17,15 @@ from tests.support.fabrics import fabrics, shortest_paths
 def test_loads_and_stretch_are_those_of_walking_every_pair(fabric):
     routing = routegen.route(fabric, "updown")
     fabric, expected, figures = routing.fabric, naive.loads(routing), routegen.measure(routing)
-    exits = [Port(fabric.switches[src].guid, port) for src, port in zip(fabric.channels.src, fabric.channels.port, strict=True)]
+    exits = [
+        Port(fabric.switches[src].guid, port)
+        for src, port in zip(fabric.channels.src, fabric.channels.port, strict=True)
+    ]
     assert routegen.channel_loads(routing).tolist() == [expected[port] for port in exits]
     hops = dict(nx.shortest_path_length(naive.switch_graph(fabric)))
-    fewest = sum(hops[one][other] for one, other in permutations([naive.switch_of(fabric, h) for h in naive.hosts(fabric)], 2))
+    fewest = sum(
+        hops[one][other] for one, other in permutations([naive.switch_of(fabric, h) for h in naive.hosts(fabric)], 2)
+    )
     assert figures.stretch == pytest.approx(expected.total() / fewest if fewest else 1)
     assert figures.lower_bound <= figures.max_load * (1 + 1e-6)
 
@@ -29,7 +34,11 @@ def three_bounds(fabric):
     routing, (row, supply) = shortest_paths(fabric), all_to_all(fabric)
     trees = unrouted(fabric.endpoints.switch[fabric.hosts], row[fabric.hosts], supply).by_switch()
     given = routing.graph, slowness(fabric), trees
-    return bounds.own_cables(*given), bounds.lagrangian(*given, routegen.channel_loads(routing)), bounds.concurrent_flow(*given)
+    return (
+        bounds.own_cables(*given),
+        bounds.lagrangian(*given, routegen.channel_loads(routing)),
+        bounds.concurrent_flow(*given),
+    )
 
 
 @given(fabrics.filter(lambda fabric: len(set(fabric.endpoints.switch[fabric.hosts])) > 1))

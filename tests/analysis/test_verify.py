@@ -49,7 +49,13 @@ def test_a_credit_loop_names_its_cables_and_a_host_pair_for_each_turn():
 
 @pytest.mark.parametrize(
     ("port", "fault"),
-    [(255, "has no entry"), (9, "port 9, which has no cable"), (1, 'ends at "host00001'), (0, 'ends at "sw-1"'), (2, "forwarding loop")],
+    [
+        (255, "has no entry"),
+        (9, "port 9, which has no cable"),
+        (1, 'ends at "host00001'),
+        (0, 'ends at "sw-1"'),
+        (2, "forwarding loop"),
+    ],
 )
 def test_a_lost_pair_is_named_with_where_it_ends(port, fault):
     routing = routegen.route(routegen.generate("mesh:3"))

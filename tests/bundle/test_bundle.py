@@ -30,13 +30,20 @@ def all_levels(routing):
 
 @given(fabrics, st.sampled_from([("lash", False), ("nue", True), ("updown", False)]))
 def test_a_bundle_reads_back_whole(tmp_path_factory, fabric, how):
-    routing, folder = routegen.route(fabric, how[0], lanes=8, sl_per_direction=how[1]), tmp_path_factory.mktemp("bundle")
+    routing, folder = (
+        routegen.route(fabric, how[0], lanes=8, sl_per_direction=how[1]),
+        tmp_path_factory.mktemp("bundle"),
+    )
     routegen.write_bundle(routing, folder)
     back = routegen.read_bundle(folder)
     assert np.array_equal(back.ports, routing.ports)
     assert np.array_equal(back.multicast, routing.multicast)
     assert all_levels(back) == all_levels(routing)
-    assert (back.fabric.addresses, back.managers, back.settings) == (routing.fabric.addresses, routing.managers, routing.settings)
+    assert (back.fabric.addresses, back.managers, back.settings) == (
+        routing.fabric.addresses,
+        routing.managers,
+        routing.settings,
+    )
     assert (folder / "opensm.conf").exists() != routing.study_only
 
 

@@ -19,7 +19,16 @@ from tests.support.fabrics import fabrics, with_lmc
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
 GRIDS = ["torus:6", "torus:5x3", "mesh:4x3", "hypercube:4", "hyperx:4x3"]
-OTHERS = ["fattree2:4x3", "fattree3:4", "kary:2x3", "dragonfly:3x1", "dragonflyplus:2x3", "slimfly:3", "kautz:2x3", "random:12x3"]
+OTHERS = [
+    "fattree2:4x3",
+    "fattree3:4",
+    "kary:2x3",
+    "dragonfly:3x1",
+    "dragonflyplus:2x3",
+    "slimfly:3",
+    "kautz:2x3",
+    "random:12x3",
+]
 ALWAYS_ROUTE = ("ranked", "nue", "updown")
 
 

@@ -94,7 +94,9 @@ def test_a_whole_fat_tree_is_balanced_perfectly_however_it_is_cabled(effort):
     assert result.max_load == result.lower_bound == 245
 
 
-@pytest.mark.parametrize("shape", ["torus:6x6", "dragonfly:4x2", "random:40x5", "fattree3:8", "slimfly:5", "hypercube:6"])
+@pytest.mark.parametrize(
+    "shape", ["torus:6x6", "dragonfly:4x2", "random:40x5", "fattree3:8", "slimfly:5", "hypercube:6"]
+)
 def test_one_lane_beats_the_other_engines_and_more_effort_or_lanes_is_never_worse(shape):
     fabric = routegen.shuffle_ports(routegen.fail(routegen.generate(shape, hosts=3), cables=0.03))
     normal = figures(fabric)
@@ -117,7 +119,9 @@ def test_lanes_bring_shortest_paths_and_standby_managers_stay_safe():
 def test_a_cable_at_1x_gets_its_share_and_no_more():
     fabric = routegen.generate("fattree2:18x9")
     slow = [cable for cable in fabric.cables if cable.b.node in fabric.switch_index][::41]
-    fabric = replace(fabric, cables=tuple(each._replace(link=Link(1)) if each in slow else each for each in fabric.cables))
+    fabric = replace(
+        fabric, cables=tuple(each._replace(link=Link(1)) if each in slow else each for each in fabric.cables)
+    )
     routing = routegen.route(fabric)
     loads, result = routegen.channel_loads(routing)[fabric.channels.gbps == 25], routegen.measure(routing)
     assert len(loads) == 8
@@ -143,7 +147,9 @@ def test_the_lids_of_a_port_take_disjoint_paths_on_a_fat_tree():
         assert not set(first) & set(second)
 
 
-@pytest.mark.parametrize(("name", "load"), [("hdr-directors", 2890), ("selene-compute", 11010), ("lab-loopbacks", 20), ("mixed-lmc", 6)])
+@pytest.mark.parametrize(
+    ("name", "load"), [("hdr-directors", 2890), ("selene-compute", 11010), ("lab-loopbacks", 20), ("mixed-lmc", 6)]
+)
 def test_real_dumps_give_safe_bundles(real_dumps, tmp_path, name, load):
     _, report = routegen.compute(real_dumps / f"{name}.ibnetdiscover", tmp_path / "bundle")
     assert report["safe"]

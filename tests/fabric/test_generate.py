@@ -33,7 +33,12 @@ from tests.support.fabrics import seeds
 def test_shapes_have_their_known_figures(shape, switches, hosts, cables, diameter):
     fabric = routegen.generate(shape)
     graph = naive.switch_graph(fabric)
-    assert (len(graph), len(fabric.hosts), graph.number_of_edges(), nx.diameter(graph)) == (switches, hosts, cables, diameter)
+    assert (len(graph), len(fabric.hosts), graph.number_of_edges(), nx.diameter(graph)) == (
+        switches,
+        hosts,
+        cables,
+        diameter,
+    )
 
 
 def test_the_smallest_slim_fly_is_the_hoffman_singleton_graph():
@@ -43,7 +48,18 @@ def test_the_smallest_slim_fly_is_the_hoffman_singleton_graph():
 
 @pytest.mark.parametrize(
     "shape",
-    ["blob:3", "torus", "torus:0x3", "kary:3", "fattree3:5", "slimfly:9", "random:5x3", "torus:999x999x999", "hypercube:99999", "hyperx:300"],
+    [
+        "blob:3",
+        "torus",
+        "torus:0x3",
+        "kary:3",
+        "fattree3:5",
+        "slimfly:9",
+        "random:5x3",
+        "torus:999x999x999",
+        "hypercube:99999",
+        "hyperx:300",
+    ],
 )
 def test_bad_shapes_are_refused(shape):
     with pytest.raises(routegen.InputError):
@@ -93,6 +109,8 @@ def test_a_grid_may_lack_a_switch():
     assert [other for _, other in missing_cables(fabric, find_grid(fabric))] == [None] * 6
 
 
-@pytest.mark.parametrize("shape", ["fattree2:6x3", "fattree3:4", "dragonfly:4x2", "slimfly:5", "random:30x4", "kautz:2x4"])
+@pytest.mark.parametrize(
+    "shape", ["fattree2:6x3", "fattree3:4", "dragonfly:4x2", "slimfly:5", "random:30x4", "kautz:2x4"]
+)
 def test_other_shapes_are_no_grid(shape):
     assert find_grid(routegen.generate(shape)) is None

@@ -13,7 +13,9 @@ from tests.support.fabrics import fabrics, with_lmc, with_shuffled_lids
 @given(fabrics, st.data())
 def test_any_lids_become_ones_that_opensm_accepts(fabric, data):
     lids = st.sampled_from([0, 1, 2, 3, 4, 8, 9, 40, 0xBFFC, 0xBFFE, 0xBFFF, 0xC000, 0xFFFF])
-    fabric = replace(fabric, addresses={port: each._replace(lid=data.draw(lids)) for port, each in fabric.addresses.items()})
+    fabric = replace(
+        fabric, addresses={port: each._replace(lid=data.draw(lids)) for port, each in fabric.addresses.items()}
+    )
     assigned = assign_lids(fabric)
     owners = [(lid, port) for port in assigned.addresses for lid in naive.lids_of(assigned, port)]
     assert len(dict(owners)) == len(owners)

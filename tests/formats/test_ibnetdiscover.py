@@ -95,7 +95,9 @@ def test_full_output_gives_the_lanes_of_the_weaker_port():
 
 
 def test_a_file_for_ibsim_with_plain_names_and_a_short_port_guid():
-    fabric = parse('Switch 4 "sw"\n[1] "a"[1](1) w=1 s=3\n[2]"b"[2]\n\nHca 2 "a"\n[1](1) "sw"[1]\nHca 2 "b"\n[2] "sw"[2]\n')
+    fabric = parse(
+        'Switch 4 "sw"\n[1] "a"[1](1) w=1 s=3\n[2]"b"[2]\n\nHca 2 "a"\n[1](1) "sw"[1]\nHca 2 "b"\n[2] "sw"[2]\n'
+    )
     assert {node.name: node.guid for node in fabric.nodes.values()} == {"sw": 0x200000, "a": 0x100000, "b": 0x100003}
     assert fabric.endpoints.guid.tolist() == [0x200000, 1, 0x100005]
     assert fabric.cables[0].link == Link(1, "DDR")
@@ -128,7 +130,7 @@ def test_odd_descriptions_stay_names(tmp_path, raw, name):
         ("[1](a1) \t\t#", "[1](a9) \t\t#", r"dump:7: .*another port GUID"),
         ("[2]\t", "[1]\t", r"dump:14: port 1 of \"right\" is used twice: line 13"),
         ('Switch\t8 "S-0000000000000020"', 'Switch\t8 "S-0000000000000010"', "dump:12: duplicate GUID.*line 6"),
-        ("[1](b1) \t\"S", "[1](a2) \t\"S", "dump:24: duplicate port GUID.*line 19"),
+        ('[1](b1) \t"S', '[1](a2) \t"S', "dump:24: duplicate port GUID.*line 19"),
         ("[5]\t", "[9]\t", "dump:8: .*ports 1 to 8"),
         ("Switch\t8", "Switch\t300", "dump:6: a node has 1 to 254 ports"),
         ("lid 14 lmc 1", "lid 14 lmc 9", "dump:19: LMC is at most 7"),

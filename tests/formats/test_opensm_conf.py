@@ -25,7 +25,9 @@ def test_the_sites_other_lines_survive_and_its_engine_gives_way():
 
 @pytest.mark.parametrize("lanes", [1, 4])
 def test_merging_again_changes_nothing(lanes):
-    once = merged("sm_priority 3\nqos FALSE\nqos_ca_max_vls 0\nqos_swe_high_limit -1\nqos_rtr_sl2vl (null)\n", lanes=lanes)
+    once = merged(
+        "sm_priority 3\nqos FALSE\nqos_ca_max_vls 0\nqos_swe_high_limit -1\nqos_rtr_sl2vl (null)\n", lanes=lanes
+    )
     assert merged(once, lanes=lanes) == once
 
 

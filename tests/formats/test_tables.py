@@ -27,7 +27,9 @@ def test_the_text_is_what_plain_formatting_gives(fabric):
     assert [line for line in text_of(routing).decode().splitlines() if not line.startswith("Unicast")] == expected
 
 
-@pytest.mark.parametrize("change", [bytes, bytes.upper, bytes.rstrip, lambda text: b"log\n" + text.replace(b"\n", b"\r\n\r\n ")])
+@pytest.mark.parametrize(
+    "change", [bytes, bytes.upper, bytes.rstrip, lambda text: b"log\n" + text.replace(b"\n", b"\r\n\r\n ")]
+)
 def test_tables_read_back_across_chunks(tmp_path, monkeypatch, change):
     monkeypatch.setattr(lfts, "_CHUNK", 199)
     routing = shortest_paths(routegen.generate("torus:3x3"))

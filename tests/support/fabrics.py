@@ -39,7 +39,9 @@ def random_fabric(rng, most_switches=9):
         kind, name = rng.choice([("adapter", "dual"), ("adapter", "Aggregation Node"), ("router", "gateway")])
         graph.add_node(f"extra{extra}", kind=kind, name=name)
         graph.add_edges_from((f"extra{extra}", rng.randrange(count)) for _ in range(rng.randint(1, 2)))
-    return with_lmc(routegen.shuffle_ports(routegen.from_networkx(graph), rng.randrange(99)), rng.choice([0, 0, 0, 1, 2]))
+    return with_lmc(
+        routegen.shuffle_ports(routegen.from_networkx(graph), rng.randrange(99)), rng.choice([0, 0, 0, 1, 2])
+    )
 
 
 seeds = st.integers(0, 2**32)

@@ -71,7 +71,12 @@ class Subnet(ExitStack):
 
     def run(self, *command):
         done = subprocess.run(
-            ["ibsim-run", *map(str, command)], env=self.env, cwd=self.folder, capture_output=True, timeout=120, check=True
+            ["ibsim-run", *map(str, command)],
+            env=self.env,
+            cwd=self.folder,
+            capture_output=True,
+            timeout=120,
+            check=True,
         )
         return done.stdout.decode()
 
@@ -96,7 +101,9 @@ class Subnet(ExitStack):
         """Have OpenSM keep the fabric's LIDs."""
         ends = self.fabric.endpoints
         ranges = zip(ends.guid.tolist(), ends.lid.tolist(), (ends.lid + ends.lid_count - 1).tolist(), strict=True)
-        (self.folder / "guid2lid").write_text("".join("0x{:016x} 0x{:04x} 0x{:04x}\n\n".format(*each) for each in ranges))
+        (self.folder / "guid2lid").write_text(
+            "".join("0x{:016x} 0x{:04x} 0x{:04x}\n\n".format(*each) for each in ranges)
+        )
 
     def join_multicast(self, guids):
         """Write an SA database in which these ports are in one group, and return the option that loads it."""
@@ -139,10 +146,24 @@ def renumber_for_ibdmchk(folder, fabric):
 
 def ibdmchk(folder, lmc=0, levels=None):
     """Its report on the dumps in `folder`, with the SL files of `levels`. It crashes after printing, so there is no code."""
-    command = ["ibdmchk", "-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mcfdbs", "-a", "-M", "-l", str(lmc)]
+    command = [
+        "ibdmchk",
+        "-s",
+        "opensm-subnet.lst",
+        "-f",
+        "opensm.fdbs",
+        "-m",
+        "opensm.mcfdbs",
+        "-a",
+        "-M",
+        "-l",
+        str(lmc),
+    ]
     if levels:
         command += ["-c", levels / "opensm.psl", "-d", levels / "opensm.slvl"]
-    done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": _PATH}, capture_output=True, timeout=300, check=False)
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"PATH": _PATH}, capture_output=True, timeout=300, check=False
+    )
     return done.stdout.decode(errors="replace")
 
 

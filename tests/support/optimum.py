@@ -24,7 +24,9 @@ def least_highest_load(fabric):
             out, into = np.flatnonzero(graph.src == switch), np.flatnonzero(graph.dst == switch)
             model.add(sum(takes[channel] for channel in out) == (switch != root))
             if switch != root:
-                model.add(sum(flows[-1][each] for each in out) == supply[switch] + sum(flows[-1][each] for each in into))
+                model.add(
+                    sum(flows[-1][each] for each in out) == supply[switch] + sum(flows[-1][each] for each in into)
+                )
                 for before, after in product(into, out):
                     model.add(rank[before] < rank[after]).only_enforce_if(takes[before], takes[after])
     highest = model.new_int_var(0, len(roots) ** 2, "")

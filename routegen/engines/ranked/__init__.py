@@ -21,7 +21,7 @@ FAST = Effort(bargaining=6, tree_bargaining=0, polishing=0, settling=0)
 NORMAL = Effort(bargaining=30, tree_bargaining=3, polishing=4, settling=10)
 LONG = Effort(bargaining=100, tree_bargaining=10, polishing=12, settling=20)
 
-_PEAK_WEIGHT = 0.15  # a routing may give up 1% of bisection bandwidth for a highest load that is 7% lower
+_PEAK_WEIGHT = 0.05  # a trial may give up 1% of bisection bandwidth for a highest load that is a fifth lower
 _TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # so many, below so many switch visits per round
 
 

@@ -1,15 +1,27 @@
 """Shortest-path trees that each keep to as few channels as they can."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from routegen.arrays import Bools, Floats, Ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.compiled import kernel, unsigned
-from routegen.flows.trees import Trees, Walk, add_load, make_walk, unfold
+from routegen.flows.trees import Trees
 from routegen.limits import MAX_PORTS
 from routegen.parallel import slices
 from routegen.progress import steps
+
+
+class _Scratch(NamedTuple):
+    load: Floats
+    queue: Ints
+    taken: Ints  # the channel of each switch in the queue
+    flow: Floats
+    seen: Bools
+    offers: Ints  # the channels into the switch in hand, sorted by `keys`
+    keys: Floats
 
 
 def route_focused(graph: Graph, slowness: Floats, trees: Trees) -> None:
@@ -17,17 +29,16 @@ def route_focused(graph: Graph, slowness: Floats, trees: Trees) -> None:
 
     On a fat tree this gives each destination a way down of its own, however the ports are cabled.
     """
-    load, walk = np.full(graph.channels, 2.0**-20), make_walk(graph)
-    scratch = np.empty(graph.switches, np.bool_), np.empty(MAX_PORTS, np.int32), np.empty(MAX_PORTS)
+    load, (queue, taken) = np.full(graph.channels, 2.0**-20), np.empty((2, graph.switches), np.int32)
+    seen, offers = np.empty(graph.switches, np.bool_), np.empty(MAX_PORTS, np.int32)
+    scratch = _Scratch(load, queue, taken, np.empty(graph.switches), seen, offers, np.empty(MAX_PORTS))
     for part in steps("Laying first routes", slices(len(trees.root), graph.channels, 1e8)):
-        _focus(graph, slowness, trees.take(part), load, walk, *scratch)
+        _focus(graph, slowness, trees.take(part), scratch)
 
 
 @kernel
-def _focus(
-    graph: Graph, slowness: Floats, trees: Trees, load: Floats, walk: Walk, seen: Bools, offers: Ints, keys: Floats
-) -> None:
-    queue = walk.order
+def _focus(graph: Graph, slowness: Floats, trees: Trees, scratch: _Scratch) -> None:
+    load, queue, taken, flow, seen, offers, keys = scratch
     for destination in range(len(trees.root)):
         for switch in range(len(seen)):
             seen[switch] = False
@@ -47,7 +58,13 @@ def _focus(
                 switch = graph.src[channel]
                 if not seen[switch]:
                     seen[switch], queue[count], trees.ports[destination, switch] = True, switch, graph.port[channel]
+                    taken[count] = channel
                     count += 1
             head += 1
-        unfold(graph, trees, destination, walk)
-        add_load(walk, load)
+        supply = trees.supply[trees.row[destination]]
+        for switch in range(len(flow)):
+            flow[switch] = supply[switch]
+        for position in range(count - 1, 0, -1):
+            channel = taken[position]
+            load[channel] += flow[queue[position]]
+            flow[graph.dst[channel]] += flow[queue[position]]

@@ -161,10 +161,10 @@ class Search:
         use = self.load * self.problem.slowness / self.highest_load
         route_legally(self.graph, self.ranks[0], _TOLL + use + 4 * use**8, trees, keep)
 
-    def mend(self, broken: Bools) -> None:
-        """On one lane, take these turns out of use."""
+    def mend(self, broken: Bools, keep: Keep = Keep.MOST) -> None:
+        """On one lane, take these turns out of use, as far as `keep` allows."""
         which = taking(self.graph, self.trees, broken)
         mended = self.trees.take(which)
-        self.route_legally(mended, Keep.MOST)
+        self.route_legally(mended, keep)
         self.trees.ports[which] = mended.ports
         self.adopt(self.trees)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.arrays import Ints, ints
+from routegen.engines.legal import Keep
 from routegen.engines.problem import Problem
 from routegen.engines.ranked.focus import route_focused
 from routegen.engines.ranked.search import FORBIDDEN, Search
@@ -61,11 +62,11 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
 
 
 def _on_hot_channels(search: Search) -> Ints:
-    """The trees that use the hottest channels, up to a quarter of all."""
+    """The trees that use the hottest channels, up to an eighth of all."""
     graph, use = search.graph, search.load * search.problem.slowness
     hot = np.argsort(-use, kind="stable")[: min(np.count_nonzero(use > max(0.7 * use.max(), 1.05 * use.mean())), 256)]
     heat = ((search.trees.ports[:, graph.src[hot]] == graph.port[hot]) * use[hot]).max(axis=1, initial=0)
-    return ints(np.argsort(-heat, kind="stable")[: min(np.count_nonzero(heat), max(len(heat) // 4, 256))])
+    return ints(np.argsort(-heat, kind="stable")[: min(np.count_nonzero(heat), max(len(heat) // 8, 128))])
 
 
 def _bargain(search: Search, rounds: int) -> None:
@@ -88,6 +89,10 @@ def _settle(search: Search, rounds: int) -> None:
         if broken.any():
             offenders = taking(search.graph, search.trees, broken)
             search.improve(_LAST_FINE * 1.3 ** (number + 1), 4, _BARGAINING_PRESSURE, offenders)
+            if not search.problem.has_hosts.all():  # an idle switch may need a longer way than single moves find
+                search.mend(search.broken_turns(), Keep.BUSY_SWITCHES)
+            for _ in range(3):  # with the trees held still, or they would flee to fresh turns before any rank gives way
+                broken = search.rerank(2.0) if broken.any() else broken
             broken = search.rerank(4.0, insert=number % 3 == 0)
     if broken.any():
         search.mend(broken)
