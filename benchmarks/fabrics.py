@@ -41,7 +41,7 @@ def build(name):
 
 
 def _emulable(fabric):
-    """OpenSM would count SHARP nodes as hosts and ignores speeds, and ibsim makes up port GUIDs. So even all that out."""
+    """OpenSM would count SHARP nodes as hosts and ignores speeds, and ibsim makes up port GUIDs. Even that out."""
     idle = {guid for guid, node in fabric.nodes.items() if not node.is_host and guid not in fabric.switch_index}
     fabric = without(fabric, [cable for cable in fabric.cables if {cable.a.node, cable.b.node} & idle])
     guid = {old: 0x100 * number for number, old in enumerate(sorted(fabric.nodes), 0x1000)}

@@ -93,8 +93,12 @@ def plot(results, file):
         (True, "on one lane", {"marker": "o", "facecolors": "none", "edgecolors": "#d95f02", "s": 70}),
         (False, "on up to eight lanes", {"marker": "o", "color": "#1b6ca8", "s": 25}),
     ):
-        axes.scatter([gain(name, one_lane) for name in names], names, label=f"against OpenSM's best {label}", zorder=3, **style)
-    axes.set(xscale="log", xlabel="OpenSM's highest link load over routegen's on one lane (right of 1: routegen is better)")
+        axes.scatter(
+            [gain(name, one_lane) for name in names], names, label=f"against OpenSM's best {label}", zorder=3, **style
+        )
+    axes.set(
+        xscale="log", xlabel="OpenSM's highest link load over routegen's on one lane (right of 1: routegen is better)"
+    )
     axes.set_xticks([1, 2, 5, 10, 20], labels=["1", "2", "5", "10", "20"])
     axes.tick_params(which="minor", labelbottom=False)
     axes.grid(color="0.9")

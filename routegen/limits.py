@@ -7,4 +7,5 @@ MAX_LMC = 7
 MAX_LANES = 8
 SERVICE_LEVELS = 16
 MAX_HOPS = 63  # switch to switch, for a path and across the multicast tree
+MAX_TURNS = 2**31 - 1  # they are indexed with 32 bits
 MAX_TEXT_BYTES = 256 << 20  # after decompression; forwarding tables are streamed and have no such limit

@@ -24,6 +24,6 @@ def deploy_commands(folder: Path, report: Report) -> list[str]:
         f"touch {SITE_CONF} && cp -p --backup=numbered {SITE_CONF} {SITE_CONF}.before-routegen",
         # OpenSM takes the last value of an option, so appending overrides the site's routing and keeps all else.
         f"cp {conf} {SITE_CONF}" if report["merged_conf"] else f"(echo; cat {conf}) >> {SITE_CONF}",
-        f"cp {lids} {LID_CACHE}",
+        f"cp --backup=numbered {lids} {LID_CACHE}",
         "systemctl start opensm",
     ]

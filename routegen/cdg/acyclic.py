@@ -83,9 +83,6 @@ def add_turn(graph: Graph, dag: Acyclic, leaves: int, enters: int) -> bool:
 
 
 @kernel
-def add_turns(graph: Graph, dag: Acyclic, leaves: Ints, enters: Ints) -> int:
-    """Offer turns in order, and count those refused."""
-    refused = 0
+def add_turns(graph: Graph, dag: Acyclic, leaves: Ints, enters: Ints) -> None:
     for index in range(len(leaves)):
-        refused += not add_turn(graph, dag, wide(leaves[index]), wide(enters[index]))
-    return refused
+        add_turn(graph, dag, wide(leaves[index]), wide(enters[index]))

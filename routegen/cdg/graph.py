@@ -6,7 +6,8 @@ import numpy as np
 
 from routegen.arrays import Bools, Ints, ints, runs
 from routegen.compiled import helper, kernel
-from routegen.limits import NO_ROUTE
+from routegen.errors import InputError
+from routegen.limits import MAX_TURNS, NO_ROUTE
 
 
 class Graph(NamedTuple):
@@ -36,6 +37,8 @@ class Graph(NamedTuple):
 def make_graph(switches: int, src: Ints, dst: Ints, port: Ints, reverse: Ints) -> Graph:
     first = np.searchsorted(src, np.arange(switches + 1))
     fan_out = np.diff(first)[dst]
+    if fan_out.sum() > MAX_TURNS:
+        raise InputError(f"the fabric has {fan_out.sum():,} pairs of cables that meet, and the limit is {MAX_TURNS:,}")
     at = np.full((switches, NO_ROUTE + 1), -1, np.int32)
     at[src, port] = np.arange(len(src))
     return Graph(ints(first), src, dst, port, reverse, ints(np.cumsum(fan_out) - fan_out - first[dst]), at)

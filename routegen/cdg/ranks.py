@@ -7,6 +7,7 @@ from routegen.cdg.acyclic import add_turns, make_acyclic
 from routegen.cdg.graph import Graph, hops_from, leaving, turn_ends
 from routegen.compiled import kernel
 from routegen.limits import MAX_PORTS
+from routegen.parallel import slices
 
 PINNED = np.inf  # the weight of a turn that is legal and must stay so
 
@@ -104,5 +105,7 @@ def insert_heaviest_first(graph: Graph, rank: Ints, weight: Singles) -> Ints:
     """An order near `rank` in which a turn is illegal only if it closes a cycle with heavier ones."""
     used = np.flatnonzero(weight)
     dag = make_acyclic(graph, rank)
-    add_turns(graph, dag, *turn_ends(graph, ints(used[np.argsort(-weight[used], kind="stable")])))
+    leaves, enters = turn_ends(graph, ints(used[np.argsort(-weight[used], kind="stable")]))
+    for part in slices(len(used), 1, 2e4):
+        add_turns(graph, dag, leaves[part], enters[part])
     return dag.rank

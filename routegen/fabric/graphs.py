@@ -64,7 +64,7 @@ def from_networkx(
     if parallel < 1 or (hosts or 0) < 0:
         raise InputError("parallel cables number 1 or more, and hosts 0 or more")
     try:
-        rates = Counter(each for _, _, each in graph.edges(data="rate"))
+        rates = Counter(each.get("rate") for _, _, each in graph.edges(data=True))
         link = Link.parse(rate or (str(rates.most_common(1)[0][0]) if rates and None not in rates else str(Link())))
         return _Builder(graph.to_undirected() if graph.is_directed() else graph, link).build(hosts, parallel)
     except (ValueError, TypeError, OverflowError) as error:

@@ -85,7 +85,9 @@ def test_ports_that_run_fewer_lanes_cap_the_budget(engine):
     fabric = routegen.generate("torus:6")
     fabric = replace(fabric, cables=tuple(cable._replace(link=cable.link._replace(lanes=1)) for cable in fabric.cables))
     if engine in ("dfsssp", "lash"):
-        with pytest.raises(routegen.RoutingError, match="needs 2 lanes for this fabric and has 1. The engines ranked"):
+        with pytest.raises(
+            routegen.RoutingError, match=r"needs 2 lanes for this fabric and has 1\. The engines ranked"
+        ):
             routegen.route(fabric, engine, lanes=8)
     else:
         assert routegen.route(fabric, engine, lanes=8).lanes == 1

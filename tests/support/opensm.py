@@ -108,7 +108,8 @@ class Subnet(ExitStack):
     def join_multicast(self, guids):
         """Write an SA database in which these ports are in one group, and return the option that loads it."""
         group = (
-            "MC Group 0xc001 : mgid=0xff12000100000000:0x0000000000000001 port_gid=0x0000000000000000:0x0000000000000000 "
+            "MC Group 0xc001 : mgid=0xff12000100000000:0x0000000000000001 "
+            "port_gid=0x0000000000000000:0x0000000000000000 "
             "qkey=0x00000b1b mlid=0xc001 mtu=0x84 tclass=0x00 pkey=0xffff rate=0x82 pkt_life=0x92 "
             "sl_flow_hop=0x00000000 scope_state=0x21 proxy_join=0x0\n"
         )
@@ -145,7 +146,7 @@ def renumber_for_ibdmchk(folder, fabric):
 
 
 def ibdmchk(folder, lmc=0, levels=None):
-    """Its report on the dumps in `folder`, with the SL files of `levels`. It crashes after printing, so there is no code."""
+    """Its report on the dumps in `folder`, with the SL files of `levels`. Its exit code means nothing."""
     command = [
         "ibdmchk",
         "-s",

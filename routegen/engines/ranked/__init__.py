@@ -4,8 +4,9 @@ A turn is legal if the rank rises, so a routing of legal turns has no credit loo
 turns while the ranks move to make the most wanted turns legal. A round costs destinations times channels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 
@@ -67,26 +68,27 @@ class _Trials:
         tree_like = self.starts.tree_like
         starters = [self.starts.from_leaf] if tree_like else self.starters[: max(count // 2, 1)]
 
-        def trial(job: tuple[int, np.random.Generator]) -> _Result:
-            number, rng = job
+        def trial(number: int, rng: np.random.Generator) -> Search | None:
             start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
-            search = (on_tree if tree_like else on_mesh)(self.problem, start, trees, _varied(effort, number), rng)
-            assert search
-            return _Result(search)
+            return (on_tree if tree_like else on_mesh)(self.problem, start, trees, _varied(effort, number), rng)
 
-        return spread(trial, list(enumerate(self.rng.spawn(count))))
+        return self._run(trial, count)
 
     def several_lanes(self, effort: Effort, count: int) -> list[_Result]:
         problem = self.problem
         starts, grid = Starts(problem, problem.trees(problem.destinations).by_switch()), self.starts.grid
 
-        def trial(job: tuple[int, np.random.Generator]) -> _Result | None:
-            number, rng = job
+        def trial(number: int, rng: np.random.Generator) -> Search | None:
             start = starts.on_lanes(grid if number < 2 else None, rng)
-            search = on_mesh(problem, start, problem.trees(problem.destinations), _varied(effort, number), rng)
-            return _Result(search) if search else None
+            return on_mesh(problem, start, problem.trees(problem.destinations), _varied(effort, number), rng)
 
-        return [result for result in spread(trial, list(enumerate(self.rng.spawn(count)))) if result]
+        return self._run(trial, count)
+
+    def _run(self, trial: Callable[[int, np.random.Generator], Search | None], count: int) -> list[_Result]:
+        """Small fabrics give each trial a core. A large one's trial uses them all, and reports its progress."""
+        jobs = list(enumerate(self.rng.spawn(count)))
+        searches = spread(lambda job: trial(*job), jobs) if self.affordable > 1 else starmap(trial, jobs)
+        return [_Result(search) for search in searches if search]
 
 
 def route(problem: Problem) -> Plan:

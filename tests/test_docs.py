@@ -1,0 +1,15 @@
+import re
+
+import pytest
+
+from tests.conftest import ROOT
+
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_python_examples_run(example, tmp_path, monkeypatch, capsys):
+    (tmp_path / "topologies").symlink_to(ROOT / "topologies")
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    assert re.search(r"\d", capsys.readouterr().out)
