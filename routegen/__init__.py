@@ -15,6 +15,10 @@ from typing import TYPE_CHECKING
 from routegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from routegen.analysis.differences import diff as diff
+    from routegen.analysis.paths import trace as trace
+    from routegen.bundle.audit import audit as audit
+    from routegen.formats.live_tables import read_tables as read_tables
     from routegen.analysis.figures import Figures as Figures
     from routegen.analysis.figures import channel_loads as channel_loads
     from routegen.analysis.figures import measure as measure
@@ -42,6 +46,10 @@ if TYPE_CHECKING:
     from routegen.routing import Routing as Routing
 
 _MODULES = {
+    "analysis.differences": ("diff",),
+    "analysis.paths": ("trace",),
+    "bundle.audit": ("audit",),
+    "formats.live_tables": ("read_tables",),
     "analysis.figures": ("Figures", "channel_loads", "measure"),
     "analysis.shape": ("describe",),
     "analysis.verdict": ("Verdict",),

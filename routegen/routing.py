@@ -8,6 +8,7 @@ import numpy as np
 
 from routegen.arrays import Bools, Bytes, Ints, ints
 from routegen.cdg import Graph, make_graph
+from routegen.cdg.graph import turns_within
 from routegen.fabric import Fabric
 
 
@@ -43,6 +44,10 @@ class Routing:
     multicast: Bools | None = None  # the channels of the tree that all groups are confined to, if that is known
     managers: tuple[int, ...] = ()  # endpoints that run a subnet manager, whose traffic ignores `levels`
     settings: dict[str, str | int | bool] = field(default_factory=dict)  # how it was made
+    # Of tables from a running fabric:
+    groups: tuple[Bools, ...] | None = None  # the channels of each multicast group
+    sl2vl: Bytes | None = None  # [switch, in port, out port, SL] -> lane, in place of SL n on lane n
+    damaged: dict[int, str] = field(default_factory=dict)  # by switch, what is wrong with its table
 
     def __repr__(self) -> str:
         return f"<Routing on {self.lanes} lane(s) for {self.fabric!r}>"
@@ -62,6 +67,11 @@ class Routing:
     def study_only(self) -> bool:
         """The two directions of a pair have different SLs, so replies may close a credit loop."""
         return bool(self.settings.get("sl_per_direction"))
+
+    @cached_property
+    def multicast_turns(self) -> Ints:
+        trees = self.groups or () if self.multicast is None else [self.multicast]
+        return ints(np.concatenate([[], *(turns_within(self.graph, tree) for tree in trees)]))
 
     @cached_property
     def graph(self) -> Graph:

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+import networkx as nx
+
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
@@ -47,8 +49,24 @@ def _oddities(fabric: Fabric) -> list[str]:
         usual = Counter(cable.link.gbps for cable in cables).most_common(1)
         slow = [f"{fabric.port_label(a)} at {link}" for a, _, link in cables if link.gbps < usual[0][0]]
         note(f"Slower than most {what} cables", slow)
+    graph = nx.MultiGraph((a.node, b.node) for a, b, _ in trunks if a.node != b.node)
+    bridges = [f"{fabric.label(one)} - {fabric.label(other)}" for one, other in sorted(nx.bridges(graph))]
+    note("Single cables whose loss would split the fabric", bridges)
+    note("Switches with fewer cables to other switches than most of their level", _short_of_cables(fabric, graph))
     if len({address.lmc for port, address in fabric.addresses.items() if port.number}) > 1:
         found.append(
             f"End ports differ in LMC. OpenSM has one value for all, so routegen uses the highest, {fabric.lmc}"
         )
     return found
+
+
+def _short_of_cables(fabric: Fabric, graph: "nx.MultiGraph[int]") -> list[str]:
+    """A switch's level is its distance from the nearest host."""
+    leaves = {fabric.switches[switch].guid for switch in fabric.endpoints.switch[fabric.hosts].tolist()} & set(graph)
+    short = []
+    for level in nx.bfs_layers(graph, sorted(leaves)):
+        usual, count = Counter(graph.degree[guid] for guid in level).most_common(1)[0]
+        if 2 * count > len(level):
+            lacking = sorted(guid for guid in level if graph.degree[guid] < usual)
+            short += [f"{fabric.label(guid)} has {graph.degree[guid]} of {usual}" for guid in lacking]
+    return short

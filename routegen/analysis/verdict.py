@@ -16,7 +16,7 @@ class Dependency:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # "undelivered", "multicast" or "credit_loop"
+    kind: str  # "table", "multicast", "undelivered", "credit_loop" or "reply_loop"
     message: str
     lesser: bool = False  # only traffic that hardly exists is hit
     cycle: tuple[Dependency, ...] = ()

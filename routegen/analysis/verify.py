@@ -22,20 +22,24 @@ REPLY_LOOP = "reply_loop"
 
 def verify(routing: Routing) -> Verdict:
     """Check host traffic, traffic to and from switch LIDs, replies on the requester's SL, and the multicast tree."""
-    fabric, ends = routing.fabric, routing.fabric.endpoints
+    fabric = routing.fabric
     if routing.ports.shape != (len(fabric.lid_owner), len(fabric.switches)):
         raise InputError("the tables need a row for each LID up to the highest, and a column for each switch")
-    if np.count_nonzero(fabric.lid_owner >= 0) != ends.lid_count.sum():
-        raise InputError(f"not every port has a LID of its own from 1 to {MAX_LID}", fabric.source)
+    if fabric.lid_clash:
+        raise InputError(fabric.lid_clash, fabric.source)
 
     everything = walk_tables(routing, _ALL)
-    findings = list(_multicast_findings(routing))
+    findings = [
+        Finding("table", f"The table of {fabric.label(fabric.switches[switch].guid)}, LID {fabric.endpoints.lid[switch]}, {fault}")
+        for switch, fault in sorted(routing.damaged.items())
+    ]
+    findings += _multicast_findings(routing)
     if everything.failures.any():
         jobs = walk_tables(routing, Counted.REPLIES)
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
     if _cycle(routing, everything.turn_lanes):
         findings.append(_credit_loop(routing))
-    unchecked = ["multicast, whose tree is not known"] * (routing.multicast is None)
+    unchecked = ["multicast, whose tree is not known"] * (routing.multicast is None and routing.groups is None)
     unchecked += ["the subnet manager's traffic on SL 0"] * (routing.lanes > 1 and not routing.managers)
     return Verdict(tuple(findings), tuple(unchecked))
 
@@ -68,16 +72,17 @@ def _undelivered(routing: Routing, walked: Walked, lesser: bool) -> Finding:
     )
 
 
-def _multicast_turns(routing: Routing) -> Ints:
-    return ints([]) if routing.multicast is None else turns_within(routing.graph, routing.multicast)
+def _cycle(routing: Routing, turn_levels: Masks) -> list[tuple[int, int, int]]:
+    """Each channel of a cycle, with its lane and the SL of the traffic that goes on from it."""
+    turn_levels[routing.multicast_turns] |= 1
+    if routing.sl2vl is not None:
+        from routegen.analysis.lane_changes import mapped_cycle
 
-
-def _cycle(routing: Routing, turn_lanes: Masks) -> tuple[int, list[int]] | None:
-    turn_lanes[_multicast_turns(routing)] |= 1
+        return mapped_cycle(routing, routing.sl2vl, turn_levels)
     for lane in range(routing.lanes):
-        if channels := short_cycle(routing.graph, turn_lanes & (1 << lane) > 0):
-            return lane, channels
-    return None
+        if channels := short_cycle(routing.graph, turn_levels & (1 << lane) > 0):
+            return [(channel, lane, lane) for channel in channels]
+    return []
 
 
 def _credit_loop(routing: Routing) -> Finding:
@@ -90,21 +95,22 @@ def _credit_loop(routing: Routing) -> Finding:
     ]
     loops = [(case, found) for case in cases if (found := _cycle(routing, walk_tables(routing, case[0]).turn_lanes))]
     # A study may have loops of replies, so they must not hide one that it may not have.
-    (counted, kind, why), (lane, channels) = min(
+    (counted, kind, why), steps = min(
         loops,
         key=lambda loop: loop[0][1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in loop[0][0],
     )
     fabric, graph, cycle = routing.fabric, routing.graph, []
-    for held, wanted in pairwise([*channels, channels[0]]):
+    for (held, lane, level), (wanted, _, _) in pairwise([*steps, steps[0]]):
         exits = [Port(fabric.switches[graph.src[each]].guid, int(graph.port[each])) for each in (held, wanted)]
         ends = fabric.port_label(exits[0]), fabric.port_label(fabric.far_end[exits[0]][0])
-        cycle.append(Dependency(*ends, lane, _cause(routing, exits, lane, counted)))
-    message = f"Credit loop of {len(cycle)} cables on lane {lane}{why}"
+        cycle.append(Dependency(*ends, lane, _cause(routing, exits, level, counted)))
+    lanes = " and ".join(map(str, sorted({step.lane for step in cycle})))
+    message = f"Credit loop of {len(cycle)} cables on lane {lanes}{why}"
     return Finding(kind, message, Counted.BETWEEN_SWITCHES in counted, tuple(cycle))
 
 
-def _cause(routing: Routing, turn: list[Port], lane: int, counted: Counted) -> str:
-    """A pair whose traffic takes this turn on this lane: two end ports if there are any."""
+def _cause(routing: Routing, turn: list[Port], level: int, counted: Counted) -> str:
+    """A pair whose traffic takes this turn on this SL: two end ports if there are any."""
     fabric, levels, switches = routing.fabric, routing.levels_in_force, len(routing.fabric.switches)
     first, second = (fabric.switch_index[port.node] for port in turn)
     takes_it = (routing.ports[:, first] == turn[0].number) & (routing.ports[:, second] == turn[1].number)
@@ -119,8 +125,8 @@ def _cause(routing: Routing, turn: list[Port], lane: int, counted: Counted) -> s
                 between_switches = max(sender, receiver) < switches
                 if between_switches and Counted.BETWEEN_SWITCHES not in counted:
                     continue
-                direct = levels.between(sender, receiver) == lane
-                if direct or (Counted.REPLIES in counted and levels.between(receiver, sender) == lane):
+                direct = levels.between(sender, receiver) == level
+                if direct or (Counted.REPLIES in counted and levels.between(receiver, sender) == level):
                     text = ("" if direct else "replies, ") + _pair(routing, sender, lid)
                     if min(sender, receiver) >= switches:
                         return text

@@ -53,7 +53,8 @@ class _Scratch(NamedTuple):
     lanes: Masks
 
 
-def _tables(routing: Routing, counted: Counted) -> _Tables:
+def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Ints]:
+    """`from_ends`, `from_switch` and `kind` of `_Tables`: where traffic starts, and on which lanes."""
     ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
     source, target, table = routing.levels_in_force
     # Endpoints with the same groups are alike, both as senders and as receivers.
@@ -69,11 +70,15 @@ def _tables(routing: Routing, counted: Counted) -> _Tables:
                 lanes[switch] |= bit[table[source, target[sender]]]
         return np.ascontiguousarray(lanes.T)
 
-    has_ends = np.bincount(ends.switch[switches:], minlength=switches) > 0
-    lanes = lanes_from(slice(switches, None)), lanes_from(slice(switches))
+    return lanes_from(slice(switches, None)), lanes_from(slice(switches)), ints(kind)
+
+
+def _tables(routing: Routing, counted: Counted) -> _Tables:
+    ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
+    has_ends, lanes = np.bincount(ends.switch[switches:], minlength=switches) > 0, sending_lanes(routing, counted)
     between = Counted.BETWEEN_SWITCHES in counted
     return _Tables(
-        routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, has_ends, *lanes, ints(kind), between
+        routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, has_ends, *lanes, between
     )
 
 

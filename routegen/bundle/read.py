@@ -10,7 +10,8 @@ from routegen.bundle import layout
 from routegen.bundle.folder import locked
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats import ibnetdiscover, lfts, lid_matrix, qos_policy
+from routegen.formats import lfts, lid_matrix, qos_policy
+from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source, opened, read_lines
 from routegen.parallel import spread
 from routegen.routing import Levels, Routing
@@ -38,7 +39,7 @@ def _read(folder: Path) -> Routing:
             raise InputError(cause, str(folder))
         names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
         spread(lambda name: _check(folder / name, report["checksums"][name]), names)
-        fabric = _with_former_lids(ibnetdiscover.read(folder / layout.FABRIC), report["assigned_lids"])
+        fabric = _with_former_lids(read_fabric(folder / layout.FABRIC), report["assigned_lids"])
         managers = tuple(fabric.find(guid)[0] for guid in report["managers"])
     except json.JSONDecodeError as error:
         raise InputError(f"this is not JSON: {error.msg}", str(folder / layout.REPORT), error.lineno) from None

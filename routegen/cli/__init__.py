@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli import compute, engines, export, generate, info
+from routegen.cli import compute, diff, engines, export, generate, info, trace, verify
 from routegen.errors import RoutegenError
 from routegen.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for _command in (compute.compute, info.info, export.export, generate.generate, engines.engines):
+for _command in (compute.compute, info.info, verify.verify, diff.diff, trace.trace, export.export, generate.generate, engines.engines):
     app.command()(_command)
 
 

@@ -10,7 +10,7 @@ from routegen.fabric.model import Fabric, Port
 from routegen.limits import MAX_LID
 
 
-def assign_lids(fabric: Fabric) -> Fabric:
+def assign_lids(fabric: Fabric, switch_on_top: bool = True) -> Fabric:
     """Keep each valid LID, choose the rest, and give the highest to a well-connected switch.
 
     OpenSM sizes its tables by the highest live LID, and overruns them if the file names a higher one. With a switch
@@ -43,7 +43,7 @@ def assign_lids(fabric: Fabric) -> Fabric:
                 raise InputError(f"no aligned range of {size[endpoint]} LIDs is left below {MAX_LID:,}", fabric.source)
 
     top, cables = taken.rindex(1), _cables(fabric)
-    if not _may_hold_top(fabric, lids.index(max(lids)), top):
+    if switch_on_top and not _may_hold_top(fabric, lids.index(max(lids)), top):
         lids[int(cables.argmax())] = top + 1 + (top % 64 == 63)  # dump_fts hides a top LID that starts a block
 
     addresses = dict(fabric.addresses)
@@ -65,7 +65,7 @@ def _may_hold_top(fabric: Fabric, endpoint: int, top: int) -> bool:
 
 def _is_in_order(fabric: Fabric, size: list[int]) -> bool:
     ends, owner = fabric.endpoints, fabric.lid_owner
-    distinct = np.count_nonzero(owner >= 0) == sum(size) and np.array_equal(ends.lid_count, size)
+    distinct = not fabric.lid_clash and np.array_equal(ends.lid_count, size)
     return distinct and not (ends.lid % ends.lid_count).any() and _may_hold_top(fabric, owner[-1], len(owner) - 1)
 
 

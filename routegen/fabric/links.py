@@ -17,6 +17,16 @@ LANE_GBPS = {
     "NDR": 100.0,
     "XDR": 200.0,
 }
+_SIGNALLING = {
+    "2": "SDR",
+    "5": "DDR",
+    "10": "QDR",
+    "14": "FDR",
+    "25": "EDR",
+    **dict.fromkeys(("50", "53"), "HDR"),
+    **dict.fromkeys(("100", "106"), "NDR"),
+    **dict.fromkeys(("200", "212"), "XDR"),
+}
 RATE = re.compile(rf"\b(1|2|4|8|12)x\s*({'|'.join(LANE_GBPS)})\b", re.IGNORECASE | re.ASCII)
 
 
@@ -41,3 +51,17 @@ class Link(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.width}x{self.speed}"
+
+
+def weaker(one: Link | None, other: Link | None) -> Link | None:
+    """The two ends of a cable may report different rates."""
+    if one == other or not one or not other:
+        return one or other
+    lanes = min((link.lanes for link in (one, other) if link.lanes), default=0)
+    return min(one, other, key=lambda link: (link.gbps, link))._replace(lanes=lanes)
+
+
+def from_signalling(width: str, speed: str) -> Link | None:
+    """From a lane's signalling rate in Gb/s, as iblinkinfo and OpenSM print it."""
+    named = _SIGNALLING.get(speed.partition(".")[0], speed)
+    return Link.parse(f"{width}x{named}") if RATE.fullmatch(f"{width}x{named}") else None

@@ -93,6 +93,7 @@ class Fabric:
     addresses: Mapping[Port, Address]
     origin: int | None = None  # the GUID of the port that the dump was taken from
     source: str = ""  # the file, for messages
+    lmc_known: bool = True  # some lists show base LIDs only
 
     def __repr__(self) -> str:
         return f"<Fabric of {', '.join(f'{count} {what}' for what, count in self.counts().items())}>"
@@ -182,6 +183,15 @@ class Fabric:
         return owner
 
     @cached_property
+    def lid_clash(self) -> str:
+        """Names a port that has no valid LIDs of its own, if there is one."""
+        ends, owner = self.endpoints, self.lid_owner
+        lacking = np.flatnonzero(np.bincount(owner[owner >= 0], minlength=len(ends.ports)) < ends.lid_count)
+        if not len(lacking):
+            return ""
+        return f"LID {ends.lid[lacking[0]]} of {self.port_label(ends.ports[lacking[0]])} is invalid or another port's too"
+
+    @cached_property
     def pieces(self) -> list[list[int]]:
         """The GUIDs in each connected part, largest first. Adapters do not forward, so they join nothing."""
         neighbours: dict[int, list[int]] = {guid: [] for guid in self.nodes}
@@ -221,6 +231,14 @@ class Fabric:
 
     def port_label(self, port: Port) -> str:
         return f"{self.label(port.node)} port {port.number}" if port.number else self.label(port.node)
+
+    def cable_label(self, channel: int) -> str:
+        near = Port(self.switches[self.channels.src[channel]].guid, int(self.channels.port[channel]))
+        return f"{self.port_label(near)} -> {self.port_label(self.far_end[near][0])}"
+
+    def with_guid(self, guid: int) -> list[int]:
+        """The endpoint with this port GUID, or those of the node with it."""
+        return self._directory.get(guid, [])
 
     def find(self, text: str) -> list[int]:
         """The endpoints that a port GUID, node GUID, node name or host name (a name's first word) stands for."""

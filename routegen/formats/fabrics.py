@@ -1,18 +1,21 @@
-"""A fabric in any of its formats. Graph formats go by the file's ending; all else is ibnetdiscover text."""
+"""A fabric in any of its formats. Graph formats go by the file's ending; dumps by their content."""
 
 import gzip
 import sys
 from dataclasses import replace
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats import ibnetdiscover
+from routegen.formats import iblinkinfo, ibnetdiscover, port_list, subnet_list
 from routegen.formats.files import Source, name_of, read_lines, replace_files
 
 # Modules of this package with `parse(lines, source) -> networkx.Graph` and `render(fabric)`.
 GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}
+# Modules with `parse(lines, source) -> Fabric`, known by a line that matches their `SIGN`.
+_LISTS = (port_list, subnet_list, iblinkinfo)
 
 
 def _graph_format(path: Source) -> str | None:
@@ -27,7 +30,9 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
             raise InputError(
                 "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
             )
-        return ibnetdiscover.read(source)
+        lines = read_lines(source)
+        listed = (each for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines) for each in _LISTS if each.SIGN.match(line))
+        return next(listed, ibnetdiscover).parse(lines, name_of(source))  # type: ignore[no-any-return]
 
     from routegen.fabric.graphs import from_networkx
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from routegen.errors import InputError
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
-from routegen.fabric.links import RATE
+from routegen.fabric.links import RATE, weaker
 from routegen.fabric.model import printable
-from routegen.formats.files import Source, name_of, read_lines
+from routegen.formats.cabling import CUT_OFF
 from routegen.limits import MAX_LMC, MAX_PORTS
 
 
@@ -28,6 +28,7 @@ _GUID = r"(?:0x)?([0-9a-f]{1,16})"
 _PORT = rf"\[ (\d{{1,4}}) \] (?:\[ ext \d+ \])? (?:\( {_GUID} \))?"
 _NODE = _pattern(r'(switch|ca|hca|rt) (\d{1,4}) "([^"]+)" (?:#(.*))?')
 _NODE_START = _pattern(r'(switch|ca|hca|rt) (\d+ ("|$)|"|$)')
+SIGN = _pattern(r' (switch|ca|hca|rt) \d+ "')
 _CABLE = _pattern(rf'{_PORT} "([^"]+)" {_PORT} ((?:[wse]=\w+ )*)(?:#(.*))?')
 _CABLE_START = _pattern(r"\[ (\d+ (\]|$)|$)")
 _NODE_GUID = _pattern(rf"(switch|h?ca|rt)guids? = {_GUID}\b (?:\( {_GUID} \))?")
@@ -42,7 +43,6 @@ _IBSIM_COMMAND = _pattern(r'(include|module) ["=]')
 _KINDS = {"switch": Kind.SWITCH, "ca": Kind.ADAPTER, "hca": Kind.ADAPTER, "rt": Kind.ROUTER}
 _WORDS = {Kind.SWITCH: ("Switch", "S"), Kind.ADAPTER: ("Ca", "H"), Kind.ROUTER: ("Rt", "R")}
 _LANES_BY_CAP = {1: 1, 2: 2, 3: 4, 4: 8, 5: 15}
-_CUT_OFF = "The dump is cut off or was edited; take it again"
 
 
 class _End(NamedTuple):
@@ -91,7 +91,7 @@ class _Reader:
         elif found := _ORIGIN.match(text):
             self.origin = int(found[1], 16), int(found[2], 16), self.line
         elif _NODE_START.match(text) or (self.node and _CABLE_START.match(text)):
-            raise self.error(f"this is not a whole node or cable line: {text[:80]}. {_CUT_OFF}")
+            raise self.error(f"this is not a whole node or cable line: {text[:80]}. {CUT_OFF}")
         elif _IBSIM_COMMAND.match(text):
             raise self.error("ibsim's include and module are not read; run ibnetdiscover on the emulated fabric")
         # All else is a heading, a banner, a prompt or a diagnostic. A record lost that way leaves cables with one end.
@@ -117,7 +117,7 @@ class _Reader:
     def take_cable(self, *groups: str) -> None:
         number, own_guid, far_id, far_number, far_guid, options, comment = groups
         if not self.node:
-            raise self.error(f"a cable comes before any node. {_CUT_OFF}")
+            raise self.error(f"a cable comes before any node. {CUT_OFF}")
         port = Port(self.node.guid, int(number))
         if not 1 <= port.number <= self.node.ports:
             raise self.error(f'"{self.node.name}" has ports 1 to {self.node.ports}, but this is port {number}')
@@ -145,7 +145,7 @@ class _Reader:
     def far_port(self, port: Port) -> Port:
         end = self.ends[port]
         if (guid := self.guid_of_id.get(_canonical(end.far_id))) is None:
-            raise self.error(f'this cable leads to "{end.far_id}", which has no record. {_CUT_OFF}', end.line)
+            raise self.error(f'this cable leads to "{end.far_id}", which has no record. {CUT_OFF}', end.line)
         return Port(guid, end.far_number)
 
     def cables(self) -> Iterator[Cable]:
@@ -155,7 +155,7 @@ class _Reader:
         for port, end in self.ends.items():
             far = far_ports[port]
             if far not in self.ends:
-                raise self.error(f"this cable leads to {self.name(far)}, whose record lacks it. {_CUT_OFF}", end.line)
+                raise self.error(f"this cable leads to {self.name(far)}, whose record lacks it. {CUT_OFF}", end.line)
             other = self.ends[far]
             if far == port:
                 raise self.error("this cable leads back to its own port", end.line)
@@ -168,24 +168,24 @@ class _Reader:
                 cause = f"the ends of a cable disagree: line {other.line} gives {self.name(far)} another port GUID"
                 raise self.error(cause, end.line)
             if port < far:
-                yield Cable(port, far, _weaker(end.link, other.link) or usual)
+                yield Cable(port, far, weaker(end.link, other.link) or usual)
 
     def name(self, port: Port) -> str:
         return f'port {port.number} of "{self.nodes[port.node].name}"'
 
     def finish(self, unterminated: str) -> Fabric:
         if self.open_preamble:
-            raise self.error(f"the file ends inside the record that starts here. {_CUT_OFF}", self.open_preamble)
+            raise self.error(f"the file ends inside the record that starts here. {CUT_OFF}", self.open_preamble)
         if not self.nodes:
-            raise InputError("there is no Switch or Ca record, so this is not ibnetdiscover's output", self.source)
+            raise InputError("there is no Switch or Ca record, so this is not ibnetdiscover's output, nor any other fabric format", self.source)
         cables = tuple(sorted(self.cables()))
         if self.origin and self.origin[0] not in self.nodes:
-            raise self.error(f"the node that the dump was taken from has no record. {_CUT_OFF}", self.origin[2])
+            raise self.error(f"the node that the dump was taken from has no record. {CUT_OFF}", self.origin[2])
         # A cut in the last line's comment loses no cable, but could shorten a LID.
         if unterminated and self.ends:
             port, end = next(reversed(self.ends.items()))
             if end.line == self.line and not end.link and self.ends[self.far_port(port)].link:
-                raise self.error(f"the file ends in the middle of this line. {_CUT_OFF}")
+                raise self.error(f"the file ends in the middle of this line. {CUT_OFF}")
         return Fabric(self.nodes, cables, self.addresses, self.origin[1] if self.origin else None, self.source)
 
 
@@ -219,18 +219,6 @@ def _ibsim_link(options: str) -> Link:
     widths = [width for bit, width in enumerate((1, 4, 8, 12, 2)) if masks.get("w", 0) >> bit & 1]
     speeds = [speed for bit, speed in enumerate(("SDR", "DDR", "QDR")) if masks.get("s", 0) >> bit & 1]
     return Link(max(widths, default=4), speeds[-1] if speeds else "SDR")
-
-
-def _weaker(one: Link | None, other: Link | None) -> Link | None:
-    if one == other or not one or not other:
-        return one or other
-    lanes = min((link.lanes for link in (one, other) if link.lanes), default=0)
-    return min(one, other, key=lambda link: (link.gbps, link))._replace(lanes=lanes)
-
-
-def read(source: Source) -> Fabric:
-    """Read a dump from a path, or from standard input for `-`. It may be gzipped."""
-    return parse(read_lines(source), name_of(source))
 
 
 def parse(lines: list[str], source: str = "") -> Fabric:

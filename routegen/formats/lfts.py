@@ -1,7 +1,7 @@
 """Forwarding tables as OpenSM's file engine loads them, and as OpenSM, `dump_fts` and `ibroute` print them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from routegen.limits import NO_ROUTE
 from routegen.progress import steps
 from routegen.routing import Routing
 
-_HEADING = re.compile(rb"unicast\s+lids.*?\sguid\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
+_HEADING = re.compile(rb"(?:unicast\s+lids.*?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
 _CHUNK = 1 << 22
 _SWITCHES_AT_ONCE = 64
 
@@ -42,34 +42,61 @@ def render(routing: Routing) -> Iterator[bytes]:
             yield (lines[ports != NO_ROUTE] if ports.max() == NO_ROUTE else lines).tobytes()
 
 
+def holds_tables(source: Source) -> bool:
+    if str(source) == "-":
+        return False  # it cannot be read twice
+    with opened(source) as stream:
+        return bool(_HEADING.search(stream.read(1 << 16)))
+
+
 def read(source: Source, fabric: Fabric) -> Bytes:
-    """[LID, switch] -> port, for a fabric with the same LIDs. The text is streamed."""
-    table = np.full((len(fabric.switches), len(fabric.lid_owner)), NO_ROUTE, np.uint8)
-    row, line, rest = None, np.ones(1, np.int32), b""
+    """[LID, switch] -> port, for a fabric with the same LIDs."""
+    return read_all([source], fabric, len(fabric.lid_owner), name_of(source))[0]
+
+
+def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) -> tuple[Bytes, dict[int, str]]:
+    """[LID, switch] -> port from several files, and what is wrong with the tables that are not whole."""
+    table = np.full((len(fabric.switches), lids), NO_ROUTE, np.uint8)
+    closed: dict[int, bool] = {}
+    for source in steps("Reading the tables", sources):
+        _read_file(source, fabric, table, closed)
+    if not closed:
+        raise InputError("there is no `Unicast lids` or `dump_ucast_routes` line, so this holds no tables", name)
+    # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.
+    last = fabric.endpoints.lid[fabric.endpoints.lid < lids].max(initial=0)
+    damaged = {switch: "is missing" for switch in range(len(table)) if switch not in closed}
+    for switch, row in enumerate(table):
+        if not closed.get(switch, True) and row[last] == NO_ROUTE:
+            damaged[switch] = f"is corrupt: it breaks off after LID {np.flatnonzero(row != NO_ROUTE).max(initial=0)}"
+    return np.ascontiguousarray(table.T), damaged
+
+
+def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, bool]) -> None:
+    """The text is streamed, and a kernel reads each run of entries."""
+    switch, line, rest = None, np.ones(1, np.int32), b""
     with opened(source) as stream:
         while (chunk := stream.read(_CHUNK)) or rest:
             text = rest + (chunk or b"\n")
             whole = text.rfind(b"\n") + 1
-            if not whole:
+            if not whole and len(text) >= _CHUNK:
                 raise InputError("this line is far too long for a forwarding table", name_of(source), line[0])
             at, rest, data = 0, text[whole:], np.frombuffer(text, np.uint8, whole)
-            while (at := at if row is None else _read_entries(data, at, row, line)) < whole:
-                end = text.index(b"\n", at)
-                if heading := _HEADING.search(text, at, end):
-                    if (guid := int(heading[1], 16)) not in fabric.switch_index:
-                        raise InputError(f"the fabric has no switch {guid:#018x}", name_of(source), line[0])
-                    row = table[fabric.switch_index[guid]]
-                elif text[at:end].lstrip()[:2].lower() == b"0x":
+            while (at := at if switch is None else _read_entries(data, at, table[switch], line)) < whole:
+                other = text[at : text.index(b"\n", at)]
+                if heading := _HEADING.search(other):
+                    if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
+                        raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), line[0])
+                    table[switch], closed[switch] = NO_ROUTE, False
+                elif switch is not None and b"lids dumped" in other.lower():
+                    closed[switch] = True
+                elif other.lstrip()[:2].lower() == b"0x" and b"unreachable" not in other.lower():
                     raise InputError("this is not a LID and a port in a switch's table", name_of(source), line[0])
-                at, line[0] = end + 1, line[0] + 1
-    if row is None:
-        raise InputError("there is no line that starts with `Unicast lids`, so this holds no tables", name_of(source))
-    return np.ascontiguousarray(table.T)
+                at, line[0] = at + len(other) + 1, line[0] + 1
 
 
 @kernel
 def _read_entries(text: Bytes, start: int, row: Bytes, line: Ints) -> int:
-    """Read lines of the form `0xLID PORT ...`, and return where the first other line starts."""
+    """Read lines of the form `0xLID PORT ...` or `0xLID : PORT ...`, and return where the first other line starts."""
     while start < len(text):
         at = start
         while text[at] == 32 or text[at] == 9:
@@ -81,7 +108,7 @@ def _read_entries(text: Bytes, start: int, row: Bytes, line: Ints) -> int:
         while (48 <= text[at] <= 57 or 97 <= text[at] | 32 <= 102) and lid <= 0xFFFF:
             lid, at = lid * 16 + (text[at] & 15) + 9 * (text[at] > 57), at + 1
         lid_end = at
-        while text[at] == 32 or text[at] == 9:
+        while text[at] == 32 or text[at] == 9 or text[at] == 58:
             at += 1
         port_start = at
         while 48 <= text[at] <= 57 and port <= NO_ROUTE:

@@ -28,10 +28,13 @@ def describe_lines(info: Mapping[str, Any]) -> Iterator[str]:
 
 
 def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
-    if verdict["safe"]:
-        yield f"Safe on {_counted(lanes, 'lane')}: every LID is reached, with no credit loop, multicast included."
+    if verdict["safe"] and verdict["findings"]:
+        yield "Safe for all traffic to and from end ports."
+    elif verdict["safe"]:
+        also = "" if verdict["unchecked"] else ", multicast included"
+        yield f"Safe on {_counted(lanes, 'lane')}: every LID is reached, with no credit loop{also}."
     for finding in verdict["findings"]:
-        yield f"NOT SAFE. {finding['message']}."
+        yield f"{'Lesser finding' if verdict['safe'] else 'NOT SAFE'}. {finding['message']}."
         for step in finding["cycle"]:
             yield f"  {step['leaves']} -> {step['enters']}\n      held by {step['cause']}"
     yield from (f"Not checked: {what}." for what in verdict["unchecked"])

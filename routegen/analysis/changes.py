@@ -1,0 +1,87 @@
+"""What differs between two fabrics, and what tables made for one do on the other. Ports are matched by port GUID."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from routegen.arrays import Ints, ints
+from routegen.fabric import Fabric, Port
+from routegen.fabric.lids import assign_lids
+from routegen.limits import NO_ROUTE
+from routegen.routing import Levels, Routing
+
+
+def _ends(fabric: Fabric) -> dict[int, Port]:
+    return {address.guid: port for port, address in fabric.addresses.items()}
+
+
+def _cables(fabric: Fabric) -> dict[frozenset[tuple[int, int]], tuple[str, str]]:
+    def key(port: Port) -> tuple[int, int]:
+        return (fabric.addresses.get(port) or fabric.addresses[Port(port.node, 0)]).guid, port.number
+
+    return {
+        frozenset((key(a), key(b))): (f"{fabric.port_label(a)} - {fabric.port_label(b)}", str(link))
+        for a, b, link in fabric.cables
+    }
+
+
+def fabric_changes(old: Fabric, new: Fabric) -> dict[str, list[str]]:
+    """By kind of change, the parts that it hit. Kinds that hit none are left out."""
+    changes: dict[str, list[str]] = {}
+    (old_ends, new_ends), (old_cables, new_cables) = map(_ends, (old, new)), map(_cables, (old, new))
+    for what, fabric, ends, other in (("lost", old, old_ends, new_ends), ("added", new, new_ends, old_ends)):
+        ports = sorted(port for guid, port in ends.items() if guid not in other)
+        changes[f"switches_{what}"] = [fabric.port_label(port) for port in ports if not port.number]
+        changes[f"end_ports_{what}"] = [fabric.port_label(port) for port in ports if port.number]
+    for what, cables, others in (("lost", old_cables, new_cables), ("added", new_cables, old_cables)):
+        changes[f"cables_{what}"] = [label for key, (label, _) in cables.items() if key not in others]
+    changes["rates_changed"] = [
+        f"{label}: {old_cables[key][1]} to {rate}"
+        for key, (label, rate) in new_cables.items()
+        if old_cables.get(key, ("", rate))[1] != rate
+    ]
+    lids = [(port, old.addresses[old_ends[guid]], new.addresses[port]) for guid, port in new_ends.items() if guid in old_ends]
+    changes["lids_changed"] = [
+        f"{new.port_label(port)}: {was.lid} to {now.lid}"
+        for port, was, now in sorted(lids)
+        if now.lid not in (was.lid, was.former_lid)
+    ]
+    if old.lmc_known and new.lmc_known and old.lmc != new.lmc:
+        changes["lmc_changed"] = [f"{old.lmc} to {new.lmc}"]
+    return {kind: parts for kind, parts in changes.items() if parts}
+
+
+def matching(old: Fabric, new: Fabric) -> Ints:
+    """For each endpoint of `new`, that of `old` with the same GUID, or -1."""
+    index = {guid: endpoint for endpoint, guid in enumerate(old.endpoints.guid.tolist())}
+    return ints([index.get(guid, -1) for guid in new.endpoints.guid.tolist()])
+
+
+def carried_over(routing: Routing, fabric: Fabric) -> Routing:
+    """The tables as OpenSM would run them on this cabling, once it has given the ports the LIDs that they assume."""
+    old, known = routing.fabric, _ends(routing.fabric)
+    fabric.require_routable()
+    addresses = {
+        port: old.addresses[known[address.guid]] if address.guid in known else address._replace(lid=0)
+        for port, address in fabric.addresses.items()
+    }
+    fabric = assign_lids(replace(fabric, addresses=addresses, lmc_known=True), switch_on_top=False)
+    same, owner, switches = matching(old, fabric), fabric.lid_owner, len(fabric.switches)
+    kept = np.flatnonzero((owner >= 0) & (same[owner] >= 0))
+    present = np.flatnonzero((same[:switches] >= 0) & (same[:switches] < len(old.switches)))
+    ports = np.full((len(owner), switches), NO_ROUTE, np.uint8)
+    ports[np.ix_(kept, present)] = routing.ports[np.ix_(kept, same[present])]
+
+    source, target, table = routing.levels
+    groups = (ints(np.where(same >= 0, each[same], size)) for each, size in zip((source, target), table.shape, strict=True))
+    levels = Levels(next(groups), next(groups), np.pad(table, (0, 1)))
+    channels, multicast = fabric.channels, None
+    if routing.multicast is not None and len(routing.multicast):
+        was = routing.graph.at[same[channels.src].clip(0, len(old.switches) - 1), channels.port]
+        same_cable = (was >= 0) & (routing.graph.dst[was] == same[channels.dst]) & np.isin(channels.src, present)
+        multicast = same_cable & routing.multicast[was]
+    elif routing.multicast is not None:
+        multicast = np.zeros(len(channels.src), np.bool_)
+    managers = tuple(np.flatnonzero(np.isin(same, routing.managers)).tolist())
+    damaged = dict.fromkeys(np.setdiff1d(np.arange(switches), present).tolist(), "is missing")
+    return Routing(fabric, ports, levels, multicast, managers, routing.settings, damaged=damaged)

@@ -1,0 +1,66 @@
+"""Whether switches can go from one set of tables to another while jobs run."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.analysis.walk import Counted, Masks, sending_lanes
+from routegen.arrays import Bytes, Ints, ints
+from routegen.cdg import Graph
+from routegen.cdg.cycles import short_cycle
+from routegen.compiled import kernel
+from routegen.limits import NO_ROUTE, SERVICE_LEVELS
+from routegen.parallel import slices
+from routegen.routing import Routing
+
+
+class _Side(NamedTuple):
+    ports: Bytes
+    kind: Ints  # by LID, the row of `lanes`; -1 if the LID is not in use
+    lanes: Masks  # [kind, switch]: the lanes on which traffic starts there
+
+
+def _side(routing: Routing, lids: int) -> _Side:
+    from_ends, from_switch, kind = sending_lanes(routing, Counted.REPLIES)
+    owner, more = routing.fabric.lid_owner, (0, lids - len(routing.ports))
+    by_lid = np.pad(np.where(owner >= 0, kind[owner], -1), more, constant_values=-1)
+    return _Side(np.pad(routing.ports, (more, (0, 0)), constant_values=NO_ROUTE), ints(by_lid), from_ends | from_switch)
+
+
+def transition_cycle(old: Routing, new: Routing) -> list[int]:
+    """The channels of a cycle that can form while each switch has either its old or its new port for each LID.
+
+    Both are on the same cabling, and both multicast trees count. The union of the two dependency graphs is not enough,
+    as a packet can take an old hop and then a new one.
+    """
+    graph, lids = new.graph, max(len(old.ports), len(new.ports))
+    sides, turn_lanes = (_side(old, lids), _side(new, lids)), np.zeros(graph.turns, np.uint16)
+    for part in slices(lids, graph.switches, 2e6):
+        _mix(graph, sides, part.start, part.stop, np.empty(graph.switches, np.uint16), turn_lanes)
+    turn_lanes[np.r_[old.multicast_turns, new.multicast_turns]] |= 1
+    cycles = (short_cycle(graph, turn_lanes >> lane & 1 > 0) for lane in range(SERVICE_LEVELS))
+    return next(filter(None, cycles), [])
+
+
+@kernel
+def _mix(graph: Graph, sides: tuple[_Side, _Side], first_lid: int, end_lid: int, lanes: Masks, turn_lanes: Masks) -> None:
+    for lid in range(first_lid, end_lid):
+        for switch in range(len(lanes)):
+            lanes[switch] = 0
+            for side in sides:
+                lanes[switch] |= side.lanes[side.kind[lid], switch] if side.kind[lid] >= 0 else 0
+        spreading = True
+        while spreading:
+            spreading = False
+            for switch in range(len(lanes)):
+                for side in sides:
+                    channel = graph.at[switch, side.ports[lid, switch]]
+                    if channel < 0:
+                        continue
+                    far = graph.dst[channel]
+                    spreading |= lanes[switch] & ~lanes[far] != 0
+                    lanes[far] |= lanes[switch]
+                    for onward_side in sides:
+                        onward = graph.at[far, onward_side.ports[lid, far]]
+                        if onward >= 0:
+                            turn_lanes[graph.turn[channel] + onward] |= lanes[switch]

@@ -1,0 +1,52 @@
+"""Judging tables that are on disk: a bundle, or the dumps of a running fabric."""
+
+from pathlib import Path
+from typing import Any
+
+from routegen.analysis.changes import carried_over, fabric_changes
+from routegen.analysis.figures import measure
+from routegen.analysis.verify import verify
+from routegen.bundle import layout
+from routegen.bundle.read import read_bundle
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.formats.fabrics import read_fabric
+from routegen.formats.files import Source
+from routegen.formats.lfts import holds_tables
+from routegen.formats.live_tables import read_tables
+from routegen.routing import Routing
+
+
+def is_bundle(path: Source) -> bool:
+    return (Path(path) / layout.REPORT).exists()
+
+
+def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: Source | None) -> dict[str, Any]:
+    """The verdict and figures of tables on a fabric. For a bundle, also what has changed since it was made."""
+    fabric, changes = read_fabric(dump), {}
+    if is_bundle(tables):
+        if any(more_dumps.values()):
+            raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
+        made = read_bundle(tables)
+        routing, changes = carried_over(made, fabric), fabric_changes(made.fabric, fabric)
+    else:
+        routing = read_tables(fabric, tables, **more_dumps)
+    verdict = verify(routing)
+    try:
+        figures = measure(routing).as_json()
+    except InputError:
+        figures = None  # some host is not reached, and the verdict says which
+    safe = verdict.safe if strict else all(finding.lesser for finding in verdict.findings)
+    return verdict.as_json() | {"safe": safe, "lanes": routing.lanes, "figures": figures, "changes": changes}
+
+
+def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Routing]:
+    """Each is a bundle, a fabric, or bare tables. Those are read for `dump`, or else for a bundle among the others."""
+    bare = [not is_bundle(each) and (Path(each).is_dir() or holds_tables(each)) for each in sources]
+    read = {
+        at: read_bundle(each) if is_bundle(each) else read_fabric(each) for at, each in enumerate(sources) if not bare[at]
+    }
+    fabrics = [read_fabric(dump)] if dump else [each.fabric for each in read.values() if isinstance(each, Routing)]
+    if any(bare) and not fabrics:
+        raise InputError("tables do not show the cabling; give its dump with --fabric", str(sources[bare.index(True)]))
+    return [read_tables(fabrics[0], each) if bare[at] else read[at] for at, each in enumerate(sources)]

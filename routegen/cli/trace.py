@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from routegen.cli.common import AsJson, CablingFile, progress_shown, show
+from routegen.errors import InputError
+
+
+def trace(
+    tables: Annotated[str, typer.Argument(metavar="TABLES", help="A bundle, or tables with --fabric.")],
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A name, a GUID or a LID.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="Likewise.")],
+    fabric: CablingFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a path hop by hop. Exits 1 if it does not arrive."""
+    from routegen.analysis import paths
+    from routegen.bundle.audit import read_sides
+    from routegen.report.audit import trace_lines
+    from routegen.routing import Routing
+
+    with progress_shown():
+        (routing,) = read_sides(tables, dump=fabric)
+    if not isinstance(routing, Routing):
+        raise InputError("this is a fabric, and holds no tables", tables)
+    found = paths.trace(routing, source, destination)
+    show(found, trace_lines(found), as_json)
+    raise typer.Exit(not found["delivered"])

@@ -1,0 +1,61 @@
+"""A fabric from lines that each show a cable from one of its ends. Both ends must be there, or the list was cut off."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from routegen.errors import InputError
+from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
+from routegen.fabric.links import weaker
+from routegen.fabric.model import printable
+from routegen.limits import MAX_PORTS
+
+CUT_OFF = "The dump is cut off or was edited; take it again"
+
+
+class Sighting(NamedTuple):
+    """A port, and what its cable leads to."""
+
+    line: int
+    node: Node  # whose `ports` may be too few, as most lists do not say
+    number: int
+    address: Address
+    far: tuple[int, int] | None  # a port GUID and a port number; nothing if the port is down
+    link: Link | None
+
+
+def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
+    nodes: dict[int, Node] = {}
+    addresses: dict[Port, Address] = {}
+    cabled: dict[tuple[int, int], Sighting] = {}
+    for seen in sightings:
+        node, key = seen.node, (seen.address.guid, seen.number)
+        if not (seen.number <= MAX_PORTS and node.ports <= MAX_PORTS and node.guid and seen.address.guid):
+            raise InputError("a port number or GUID is out of range", source, seen.line)
+        if key in cabled or nodes.get(node.guid, node).kind is not node.kind:
+            raise InputError(f"port {seen.number} of {key[0]:#018x} is listed twice", source, seen.line)
+        if seen.far or node.kind is Kind.SWITCH:
+            ports = max(node.ports, seen.number, nodes.get(node.guid, node).ports)
+            nodes[node.guid] = node._replace(name=printable(node.name), ports=ports)
+            addresses[Port(node.guid, 0 if node.kind is Kind.SWITCH else seen.number)] = seen.address
+        if seen.far and seen.number:
+            cabled[key] = seen
+    if not cabled:
+        raise InputError("the file lists no cable", source)
+
+    usual = Counter(seen.link for seen in cabled.values() if seen.link).most_common(1)
+    cables = []
+    for key, seen in cabled.items():
+        if not seen.far or not (other := cabled.get(seen.far)):
+            raise InputError(f"no line shows this cable from its other end. {CUT_OFF}", source, seen.line)
+        if other.far != key or other is seen:
+            raise InputError(f"the ends of a cable disagree: see line {other.line}", source, seen.line)
+        if (near := Port(seen.node.guid, seen.number)) < (far := Port(other.node.guid, other.number)):
+            cables.append(Cable(near, far, weaker(seen.link, other.link) or (usual[0][0] if usual else Link())))
+    if len({address.guid for address in addresses.values()}) < len(addresses):
+        raise InputError("two ports have the same GUID", source)
+    return Fabric(nodes, tuple(sorted(cables)), addresses, source=source, lmc_known=False)
+
+
+def broken_line(text: str, source: str, line: int) -> InputError:
+    return InputError(printable(f"this line is not whole: {text.strip()[:80]}. {CUT_OFF}"), source, line)
