@@ -69,7 +69,8 @@ def classics(results):
         if not ours or not theirs:
             return f"{cell(ours, lanes=True)}; OpenSM -" if ours else "refuses"
         looping = "†" * (theirs["loop"] and theirs["lanes"] == 1)
-        return f"{cell(ours, lanes=True)}; {cell(theirs, lanes=True)}{looping}; {speed_up(row, name, SAME_NAME[name]):.1f}x"
+        ratio = times(speed_up(row, name, SAME_NAME[name]))
+        return f"{cell(ours, lanes=True)}; {cell(theirs, lanes=True)}{looping}; {ratio}x"
 
     for names in (("dfsssp", "lash", "dor"), ("nue", "nue-8", "updown")):
         rows = [[f"`{fabric}`", *(versus(row, name) for name in names)] for fabric, row in results.items()]
@@ -99,10 +100,10 @@ def plot(results, file):
     axes.set(
         xscale="log", xlabel="OpenSM's highest link load over routegen's on one lane (right of 1: routegen is better)"
     )
-    axes.set_xticks([1, 2, 5, 10, 20], labels=["1", "2", "5", "10", "20"])
+    axes.set_xticks([1, 2, 5, 10, 20, 50, 100], labels=["1", "2", "5", "10", "20", "50", "100"])
     axes.tick_params(which="minor", labelbottom=False)
     axes.grid(color="0.9")
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper right")
     figure.savefig(file, metadata={"Date": None, "Creator": None} if file.suffix == ".svg" else None)
 
 

@@ -1,4 +1,4 @@
-"""The main job through the command line and through Python: `pytest benchmarks`. Nothing here passes or fails on time."""
+"""The main job through the command line and through Python: `pytest benchmarks`."""
 
 import subprocess
 import sys

@@ -16,15 +16,14 @@ from routegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from routegen.analysis.differences import diff as diff
-    from routegen.analysis.paths import trace as trace
-    from routegen.bundle.audit import audit as audit
-    from routegen.formats.live_tables import read_tables as read_tables
     from routegen.analysis.figures import Figures as Figures
     from routegen.analysis.figures import channel_loads as channel_loads
     from routegen.analysis.figures import measure as measure
+    from routegen.analysis.paths import trace as trace
     from routegen.analysis.shape import describe as describe
     from routegen.analysis.verdict import Verdict as Verdict
     from routegen.analysis.verify import verify as verify
+    from routegen.bundle.audit import audit as audit
     from routegen.bundle.jobs import compute as compute
     from routegen.bundle.jobs import export as export
     from routegen.bundle.read import read_bundle as read_bundle
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     from routegen.fabric.graphs import to_networkx as to_networkx
     from routegen.formats.fabrics import read_fabric as read_fabric
     from routegen.formats.fabrics import write_fabric as write_fabric
+    from routegen.formats.live_tables import read_tables as read_tables
     from routegen.formats.traffic import read_traffic as read_traffic
     from routegen.routing import Routing as Routing
 

@@ -55,7 +55,9 @@ def test_every_list_of_cables_gives_the_fabric_and_no_cut_of_it_does(live, tmp_p
         assert not changes, "only ports that are down were cut off"
 
 
-@pytest.mark.parametrize(("listed", "tables"), zip([*LISTS, "ports"], ["fts", "routes", "opensm.fdbs", "."], strict=True))
+@pytest.mark.parametrize(
+    ("listed", "tables"), [("ports", "fts"), ("links", "routes"), ("lines", "opensm.fdbs"), ("opensm-subnet.lst", ".")]
+)
 def test_every_dump_of_the_tables_gives_the_same_routing_and_its_loop(live, listed, tables):
     fabric, folder = live
     routing = routegen.read_tables(routegen.read_fabric(folder / listed), folder / tables)
@@ -107,12 +109,13 @@ def test_opensms_sl2vl_dump(opensm, tmp_path):
     assert routegen.read_tables(fabric, tmp_path).sl2vl[1, 2, 3].tolist() == [3, 2, 1] + [0] * 13
 
 
-def test_a_map_that_changes_lane_at_a_dateline_breaks_a_rings_loop():
-    routing = shortest_paths(routegen.generate("torus:5"))
-    sl2vl = np.zeros((5, 4, 4, 16), np.uint8)
-    assert not routegen.verify(replace(routing, sl2vl=sl2vl)).safe
-    sl2vl[0, 2:] = 1
-    assert routegen.verify(replace(routing, sl2vl=sl2vl)).safe
+def test_maps_that_differ_by_switch():
+    swapping = np.tile(np.arange(16, dtype=np.uint8), (7, 4, 4, 1))
+    swapping[0, :, :, :2] = 1, 0
+    fabric = routegen.generate("torus:7")
+    assert routegen.verify(replace(routegen.route(fabric, "dor", lanes=2), sl2vl=swapping)).safe
+    (finding,) = routegen.verify(replace(shortest_paths(fabric), sl2vl=swapping)).findings
+    assert sorted(step.lane for step in finding.cycle) == [0] * 6 + [1]
 
 
 def test_the_preflight_check_lists_changes_and_whether_the_tables_hold(cli, tmp_path):
@@ -142,7 +145,9 @@ def test_a_lesser_finding_fails_only_when_strict(cli, tmp_path):
 def test_a_transition_is_safe_exactly_when_no_mixture_has_a_cycle(fabric, seed):
     old, new = routegen.route(fabric, "updown"), routegen.route(fabric, "nue" if seed % 2 else "updown")
     fabric, mixed = old.fabric, nx.compose(naive.dependencies(old)[0], naive.dependencies(new)[0])
-    for lid, (guid, switch), sides in product(range(len(old.ports)), fabric.switch_index.items(), product((old, new), repeat=2)):
+    for lid, (guid, switch), sides in product(
+        range(len(old.ports)), fabric.switch_index.items(), product((old, new), repeat=2)
+    ):
         held = Port(guid, int(sides[0].ports[lid, switch]))
         if held in fabric.far_end and (far := fabric.far_end[held][0].node) in fabric.switch_index:
             mixed.add_edge((held, 0), (Port(far, int(sides[1].ports[lid, fabric.switch_index[far]])), 0))

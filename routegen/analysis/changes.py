@@ -40,7 +40,11 @@ def fabric_changes(old: Fabric, new: Fabric) -> dict[str, list[str]]:
         for key, (label, rate) in new_cables.items()
         if old_cables.get(key, ("", rate))[1] != rate
     ]
-    lids = [(port, old.addresses[old_ends[guid]], new.addresses[port]) for guid, port in new_ends.items() if guid in old_ends]
+    lids = [
+        (port, old.addresses[old_ends[guid]], new.addresses[port])
+        for guid, port in new_ends.items()
+        if guid in old_ends
+    ]
     changes["lids_changed"] = [
         f"{new.port_label(port)}: {was.lid} to {now.lid}"
         for port, was, now in sorted(lids)
@@ -73,7 +77,9 @@ def carried_over(routing: Routing, fabric: Fabric) -> Routing:
     ports[np.ix_(kept, present)] = routing.ports[np.ix_(kept, same[present])]
 
     source, target, table = routing.levels
-    groups = (ints(np.where(same >= 0, each[same], size)) for each, size in zip((source, target), table.shape, strict=True))
+    groups = (
+        ints(np.where(same >= 0, each[same], size)) for each, size in zip((source, target), table.shape, strict=True)
+    )
     levels = Levels(next(groups), next(groups), np.pad(table, (0, 1)))
     channels, multicast = fabric.channels, None
     if routing.multicast is not None and len(routing.multicast):

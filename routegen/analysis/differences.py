@@ -22,14 +22,16 @@ def diff(old: Fabric | Routing, new: Fabric | Routing) -> dict[str, Any]:
     carried = carried_over(old, after)
     same, owner = matching(carried.fabric, after), after.lid_owner
     lids = np.flatnonzero(owner >= 0)
-    offset = np.minimum(lids - after.endpoints.lid[owner[lids]], carried.fabric.endpoints.lid_count[same[owner[lids]]] - 1)
+    offset = np.minimum(
+        lids - after.endpoints.lid[owner[lids]], carried.fabric.endpoints.lid_count[same[owner[lids]]] - 1
+    )
     by_port = np.full_like(new.ports, NO_ROUTE)
     by_port[lids] = carried.ports[carried.fabric.endpoints.lid[same[owner[lids]]] + offset]
     changed = (by_port[lids] != new.ports[lids]).sum(axis=0)
 
     cycle = transition_cycle(replace(carried, fabric=after, ports=by_port), new)
     reasons = ["a mixture of the old and the new tables has a credit loop"] * bool(cycle)
-    if old.sl2vl is not None and old.lanes > 1 or new.sl2vl is not None and new.lanes > 1:
+    if (old.sl2vl is not None and old.lanes > 1) or (new.sl2vl is not None and new.lanes > 1):
         reasons.append("the SL2VL maps may change, which cannot be checked")
     was = matching(before, after)
     if ((was >= 0) & (before.endpoints.lid[was] != after.endpoints.lid) & (after.endpoints.exit > 0)).any():

@@ -36,8 +36,9 @@ def _host_trees(routing: Routing, traffic: Traffic | None) -> Trees:
     """The trees of the hosts' base LIDs, which is what jobs use unless they ask for more."""
     fabric, hosts = routing.fabric, routing.fabric.hosts
     lids = fabric.endpoints.lid[hosts]
-    if walk_tables(routing, Counted.NOTHING_ELSE).failures[lids].any():
-        raise InputError("these tables do not deliver to every host, so they have no load figures")
+    _, failures, culprit = walk_tables(routing, Counted.NOTHING_ELSE)
+    if np.isin(culprit[lids][failures[lids] > 0], fabric.endpoints.switch[hosts]).any():
+        raise InputError("these tables do not deliver between all hosts, so they have no load figures")
     row, supply = traffic or all_to_all(fabric)
     return Trees(fabric.endpoints.switch[hosts], row[hosts], supply, routing.ports[lids])
 

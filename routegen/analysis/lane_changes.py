@@ -15,8 +15,8 @@ from routegen.routing import Routing
 def mapped_cycle(routing: Routing, sl2vl: Bytes, turn_levels: Masks) -> list[tuple[int, int, int]]:
     """A cycle as (channel, lane, an SL that goes on from there to the next), or nothing.
 
-    A packet's lane on a channel depends on the port it came in by. Any port counts that a turn of its SL comes from, and
-    any end port. That may join parts of different paths, so it errs on the side of finding a loop.
+    A packet's lane on a channel depends on the port it came in by. Any port counts that a turn of its SL comes from,
+    and any end port. That may join parts of different paths, so it errs on the side of finding a loop.
     """
     graph, ends, size = routing.graph, routing.fabric.endpoints, routing.graph.channels * SERVICE_LEVELS
     starts = np.zeros(sl2vl.shape[:2], np.bool_)

@@ -49,7 +49,9 @@ def trace(routing: Routing, source: str, destination: str) -> dict[str, Any]:
         "destination": fabric.port_label(ends.ports[receiver]),
         "lid": lid,
         "sl": routing.levels_in_force.between(sender, receiver),
-        "hops": [{"leaves": fabric.port_label(a), "enters": fabric.port_label(b), "rate": str(link)} for a, b, link in hops],
+        "hops": [
+            {"leaves": fabric.port_label(a), "enters": fabric.port_label(b), "rate": str(link)} for a, b, link in hops
+        ],
         "delivered": not fault,
         "fault": fault,
     }
@@ -59,7 +61,10 @@ def _address(fabric: Fabric, text: str) -> tuple[int, int]:
     """An endpoint and one of its LIDs."""
     found = fabric.find(text)
     if len(found) > 1:
-        choices = ", ".join(f"{fabric.port_label(fabric.endpoints.ports[each])} with LID {fabric.endpoints.lid[each]}" for each in found[:4])
+        choices = ", ".join(
+            f"{fabric.port_label(fabric.endpoints.ports[each])} with LID {fabric.endpoints.lid[each]}"
+            for each in found[:4]
+        )
         raise InputError(f"{text!r} stands for {len(found)} ports, such as {choices}. Give a LID or a port GUID")
     if found:
         return found[0], int(fabric.endpoints.lid[found[0]])

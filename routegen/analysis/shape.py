@@ -49,7 +49,7 @@ def _oddities(fabric: Fabric) -> list[str]:
         usual = Counter(cable.link.gbps for cable in cables).most_common(1)
         slow = [f"{fabric.port_label(a)} at {link}" for a, _, link in cables if link.gbps < usual[0][0]]
         note(f"Slower than most {what} cables", slow)
-    graph = nx.MultiGraph((a.node, b.node) for a, b, _ in trunks if a.node != b.node)
+    graph: nx.MultiGraph[int] = nx.MultiGraph((a.node, b.node) for a, b, _ in trunks if a.node != b.node)
     bridges = [f"{fabric.label(one)} - {fabric.label(other)}" for one, other in sorted(nx.bridges(graph))]
     note("Single cables whose loss would split the fabric", bridges)
     note("Switches with fewer cables to other switches than most of their level", _short_of_cables(fabric, graph))

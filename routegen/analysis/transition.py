@@ -43,7 +43,9 @@ def transition_cycle(old: Routing, new: Routing) -> list[int]:
 
 
 @kernel
-def _mix(graph: Graph, sides: tuple[_Side, _Side], first_lid: int, end_lid: int, lanes: Masks, turn_lanes: Masks) -> None:
+def _mix(
+    graph: Graph, sides: tuple[_Side, _Side], first_lid: int, end_lid: int, lanes: Masks, turn_lanes: Masks
+) -> None:
     for lid in range(first_lid, end_lid):
         for switch in range(len(lanes)):
             lanes[switch] = 0

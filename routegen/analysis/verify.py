@@ -8,12 +8,12 @@ import numpy as np
 from routegen.analysis.paths import follow
 from routegen.analysis.verdict import Dependency, Finding, Verdict
 from routegen.analysis.walk import Counted, Masks, Walked, walk_tables
-from routegen.arrays import Ints, ints
+from routegen.arrays import ints
 from routegen.cdg.cycles import short_cycle
-from routegen.cdg.graph import hops_from, turns_within
+from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.fabric import Port
-from routegen.limits import MAX_HOPS, MAX_LID
+from routegen.limits import MAX_HOPS
 from routegen.routing import Routing
 
 _ALL = Counted.REPLIES | Counted.BETWEEN_SWITCHES
@@ -30,7 +30,10 @@ def verify(routing: Routing) -> Verdict:
 
     everything = walk_tables(routing, _ALL)
     findings = [
-        Finding("table", f"The table of {fabric.label(fabric.switches[switch].guid)}, LID {fabric.endpoints.lid[switch]}, {fault}")
+        Finding(
+            "table",
+            f"The table of {fabric.label(fabric.switches[switch].guid)}, LID {fabric.endpoints.lid[switch]}, {fault}",
+        )
         for switch, fault in sorted(routing.damaged.items())
     ]
     findings += _multicast_findings(routing)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from routegen.arrays import Bools, Bytes, Ints, ints
+from routegen.arrays import Bytes, Ints, ints
 from routegen.cdg import Graph
 from routegen.compiled import helper, kernel
 from routegen.limits import MAX_HOPS, SERVICE_LEVELS
@@ -30,7 +30,7 @@ class Counted(Flag):
 class Walked(NamedTuple):
     turn_lanes: Masks
     failures: Ints  # by LID: the switches from which it is lost, or too far
-    culprit: Ints  # by LID: one of them, with end ports if there is one
+    culprit: Ints  # by LID: one of them; if there is a choice, one with hosts, or else with end ports
 
 
 class _Tables(NamedTuple):
@@ -38,7 +38,7 @@ class _Tables(NamedTuple):
     owner: Ints
     switch: Ints  # by endpoint
     exit: Ints
-    has_ends: Bools  # by switch
+    standing: Ints  # by switch: 0 alone, 1 with end ports, 2 with hosts
     from_ends: Masks  # [kind of destination, switch]: the lanes on which the switch's end ports send to it
     from_switch: Masks
     kind: Ints  # by endpoint
@@ -75,11 +75,11 @@ def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Int
 
 def _tables(routing: Routing, counted: Counted) -> _Tables:
     ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
-    has_ends, lanes = np.bincount(ends.switch[switches:], minlength=switches) > 0, sending_lanes(routing, counted)
+    standing, lanes = np.zeros(switches, np.int32), sending_lanes(routing, counted)
+    standing[ends.switch[switches:]] = 1
+    standing[ends.switch[routing.fabric.hosts]] = 2
     between = Counted.BETWEEN_SWITCHES in counted
-    return _Tables(
-        routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, has_ends, *lanes, between
-    )
+    return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, standing, *lanes, between)
 
 
 def walk_tables(routing: Routing, counted: Counted) -> Walked:
@@ -133,7 +133,7 @@ def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: 
         count = _measure_hops(graph, scratch, root, ports[root] == tables.exit[endpoint])
         for switch in range(len(out)):
             if lanes[switch] and not 0 <= hops[switch] <= MAX_HOPS:
-                if not found.failures[lid] or tables.has_ends[switch] > tables.has_ends[found.culprit[lid]]:
+                if not found.failures[lid] or tables.standing[switch] > tables.standing[found.culprit[lid]]:
                     found.culprit[lid] = switch
                 found.failures[lid] += 1
         for position in range(count - 1, -1, -1):

@@ -44,7 +44,9 @@ def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Ro
     """Each is a bundle, a fabric, or bare tables. Those are read for `dump`, or else for a bundle among the others."""
     bare = [not is_bundle(each) and (Path(each).is_dir() or holds_tables(each)) for each in sources]
     read = {
-        at: read_bundle(each) if is_bundle(each) else read_fabric(each) for at, each in enumerate(sources) if not bare[at]
+        at: read_bundle(each) if is_bundle(each) else read_fabric(each)
+        for at, each in enumerate(sources)
+        if not bare[at]
     }
     fabrics = [read_fabric(dump)] if dump else [each.fabric for each in read.values() if isinstance(each, Routing)]
     if any(bare) and not fabrics:

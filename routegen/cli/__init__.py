@@ -10,7 +10,16 @@ from routegen.errors import RoutegenError
 from routegen.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for _command in (compute.compute, info.info, verify.verify, diff.diff, trace.trace, export.export, generate.generate, engines.engines):
+for _command in (
+    compute.compute,
+    info.info,
+    verify.verify,
+    diff.diff,
+    trace.trace,
+    export.export,
+    generate.generate,
+    engines.engines,
+):
     app.command()(_command)
 
 

@@ -11,7 +11,9 @@ import typer
 FabricFile = Annotated[
     str, typer.Argument(metavar="FABRIC", help="A dump of the fabric, gzipped or not, or - for standard input.")
 ]
-CablingFile = Annotated[str | None, typer.Option("--fabric", metavar="FILE", help="The dump that bare tables belong to.")]
+CablingFile = Annotated[
+    str | None, typer.Option("--fabric", metavar="FILE", help="The dump that bare tables belong to.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

@@ -189,7 +189,9 @@ class Fabric:
         lacking = np.flatnonzero(np.bincount(owner[owner >= 0], minlength=len(ends.ports)) < ends.lid_count)
         if not len(lacking):
             return ""
-        return f"LID {ends.lid[lacking[0]]} of {self.port_label(ends.ports[lacking[0]])} is invalid or another port's too"
+        return (
+            f"LID {ends.lid[lacking[0]]} of {self.port_label(ends.ports[lacking[0]])} is invalid or another port's too"
+        )
 
     @cached_property
     def pieces(self) -> list[list[int]]:

@@ -31,7 +31,12 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
                 "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
             )
         lines = read_lines(source)
-        listed = (each for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines) for each in _LISTS if each.SIGN.match(line))
+        listed = (
+            each
+            for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines)
+            for each in _LISTS
+            if each.SIGN.match(line)
+        )
         return next(listed, ibnetdiscover).parse(lines, name_of(source))  # type: ignore[no-any-return]
 
     from routegen.fabric.graphs import from_networkx

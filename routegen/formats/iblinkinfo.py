@@ -14,7 +14,8 @@ SIGN = re.compile(r".*?\]\s*==\(")
 _HEADING = re.compile(r"(switch|ca|router):\s*(?:0x([0-9a-f]{16})\s)?(.*):", _FLAGS)
 _LINE = re.compile(
     r'(?:0x([0-9a-f]{16})\s*)?(?:"(.*?)"\s*)?(\d{1,5})\s+(\d{1,3})\[[^]]*\]\s*==\((.*?)\)==>\s*'
-    r'(?:(?:0x([0-9a-f]{16})\s+)?(\d{1,5})\s+(\d{1,3})\[[^]]*\]\s*".*"\s*\(.*\)|\[\s*\]\s*""\s*\(\s*\)|"Port not available")',
+    r'(?:(?:0x([0-9a-f]{16})\s+)?(\d{1,5})\s+(\d{1,3})\[[^]]*\]\s*".*"\s*\(.*\)'
+    r'|\[\s*\]\s*""\s*\(\s*\)|"Port not available")',
     _FLAGS,
 )
 _RATE = re.compile(r"\s*(\d+)x\s+([\d.]+)\s*gbps\s*(\(fdr10\))?", _FLAGS)

@@ -177,7 +177,10 @@ class _Reader:
         if self.open_preamble:
             raise self.error(f"the file ends inside the record that starts here. {CUT_OFF}", self.open_preamble)
         if not self.nodes:
-            raise InputError("there is no Switch or Ca record, so this is not ibnetdiscover's output, nor any other fabric format", self.source)
+            raise InputError(
+                "there is no Switch or Ca record, so this is not ibnetdiscover's output, nor any other fabric format",
+                self.source,
+            )
         cables = tuple(sorted(self.cables()))
         if self.origin and self.origin[0] not in self.nodes:
             raise self.error(f"the node that the dump was taken from has no record. {CUT_OFF}", self.origin[2])

@@ -19,8 +19,8 @@ _HEADING = re.compile(r"(?:channel\s+adapter|switch|router)\s+0x([0-9a-f]{1,16})
 def _rows(source: Source) -> Iterator[tuple[int, int, list[str]]]:
     """Line, GUID and fields. In OpenSM's form the GUID is in a heading, and the row has a colon."""
     guid = None
-    with opened(source) as stream:
-        for number, text in enumerate(io.TextIOWrapper(stream, "utf-8-sig", "replace"), 1):  # type: ignore[type-var]
+    with opened(source) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as lines:  # type: ignore[type-var]
+        for number, text in enumerate(lines, 1):
             words = text.replace(":", " ").split()
             if not words or not words[0][0].isdigit():
                 guid = int(found[1], 16) if (found := _HEADING.match(text.strip())) else guid
@@ -47,7 +47,9 @@ def read_levels(source: Source, fabric: Fabric) -> Levels:
             raise InputError(f"the fabric has no port or node {guid:#018x}", name_of(source), line)
         for sender in senders if lid < len(owner) and owner[lid] >= 0 else ():
             if listed[sender, owner[lid]] and table[sender, owner[lid]] != level:
-                raise InputError("this pair of ports has another SL earlier; one each is the limit", name_of(source), line)
+                raise InputError(
+                    "this pair of ports has another SL earlier; one each is the limit", name_of(source), line
+                )
             table[sender, owner[lid]], listed[sender, owner[lid]] = level, True
     return Levels(ints(np.arange(count)), ints(np.arange(count)), table)
 

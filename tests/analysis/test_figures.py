@@ -54,3 +54,12 @@ def test_bounds_on_fabrics_with_a_known_optimum():
     _, lagrangian, tight = three_bounds(routegen.from_networkx(two_cliques))
     assert tight == pytest.approx(16 / 1.25)
     assert lagrangian > 0.9 * tight
+
+
+def test_a_spine_without_a_route_that_no_host_needs_leaves_the_figures_alone():
+    routing = routegen.route(routegen.generate("fattree2:2x2", hosts=1))
+    before, graph = routegen.measure(routing), routing.graph
+    (idle,) = set(graph.dst[graph.src == 0]) - {graph.dst[graph.at[0, routing.ports[2, 0]]]}
+    routing.ports[2, idle] = 255
+    assert routegen.measure(routing) == before
+    assert not routegen.verify(routing).safe

@@ -89,13 +89,22 @@ def _settle(search: Search, rounds: int) -> None:
         if broken.any():
             offenders = taking(search.graph, search.trees, broken)
             search.improve(_LAST_FINE * 1.3 ** (number + 1), 4, _BARGAINING_PRESSURE, offenders)
-            if not search.problem.has_hosts.all():  # an idle switch may need a longer way than single moves find
-                search.mend(search.broken_turns(), Keep.BUSY_SWITCHES)
-            for _ in range(3):  # with the trees held still, or they would flee to fresh turns before any rank gives way
-                broken = search.rerank(2.0) if broken.any() else broken
+            if not search.problem.has_hosts.all():
+                _settle_idle_switches(search)
             broken = search.rerank(4.0, insert=number % 3 == 0)
     if broken.any():
         search.mend(broken)
+
+
+def _settle_idle_switches(search: Search) -> None:
+    """A switch without hosts may need a longer way than single moves find, and its trickle weighs next to nothing.
+
+    So the trees are held still while the history grows, or it would flee to fresh turns before any rank gives way.
+    """
+    search.mend(search.broken_turns(), Keep.BUSY_SWITCHES)
+    for _ in range(3):
+        if not search.rerank(2.0).any():
+            return
 
 
 def _settle_lanes(search: Search, rounds: int) -> bool:
