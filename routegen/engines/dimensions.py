@@ -11,7 +11,7 @@ from routegen.cdg.graph import leaving, turn_ends, turns_within
 from routegen.cdg.heap import Heap, make_heap
 from routegen.cdg.ranks import ranks_by, up_down_key
 from routegen.compiled import kernel
-from routegen.engines.multicast import grow_tree
+from routegen.engines.multicast import grow_tree, shallow_roots
 from routegen.fabric.grid import Grid
 from routegen.flows.shortest import dijkstra
 from routegen.flows.trees import Trees
@@ -23,7 +23,7 @@ _ROOTS_TRIED = 24
 def dimension_order(graph: Graph, grid: Grid, rng: np.random.Generator) -> tuple[int, Ints, Bools]:
     """A root, its ranks and its multicast tree, chosen so that missing cables force the fewest illegal turns on it."""
     tried = []
-    for root in rng.permutation(graph.switches)[:_ROOTS_TRIED].tolist():
+    for root in shallow_roots(graph, rng.permutation(graph.switches))[:_ROOTS_TRIED].tolist():
         rank = dimension_ranks(graph, grid, grid.coordinates[:, root], rng)
         multicast = grow_tree(graph, rank, ints([root]))
         leaves, enters = turn_ends(graph, turns_within(graph, multicast))

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Floats, Ints, ints
+from routegen.arrays import Array, Bools, Floats, Ints, ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from, leaving, turn_ends, turns_within
 from routegen.cdg.heap import Heap, make_heap, pop, push
 from routegen.cdg.ranks import ranks_by
 from routegen.compiled import helper, kernel
+from routegen.flows.shortest import route_lightest
+from routegen.flows.trees import Trees, deeper_than
 from routegen.limits import MAX_HOPS
+from routegen.parallel import slices
 
 
 class _Growth(NamedTuple):
@@ -19,6 +22,15 @@ class _Growth(NamedTuple):
     deepest: Ints
     last_in: Floats  # the highest rank of a tree channel into each switch
     first_out: Floats
+
+
+def shallow_roots(graph: Graph, roots: Array) -> Ints:
+    """These roots in order, less those whose tree could be too many hops across, unless there are no better."""
+    if hops_from(graph, ints(roots[:1])).max() <= MAX_HOPS // 4:
+        return ints(roots)
+    depth = [hops_from(graph, ints(roots[part])).max(axis=1) for part in slices(len(roots), graph.channels)]
+    risk = np.maximum(np.concatenate(depth), MAX_HOPS // 2)
+    return ints(roots[risk == risk.min()])
 
 
 def grow_tree(graph: Graph, rank: Ints, roots: Ints) -> Bools:
@@ -83,3 +95,12 @@ def make_legal(graph: Graph, rank: Ints, tree: Bools) -> Ints:
         np.maximum.at(later, enters, later[leaves] + nudge)
         np.minimum.at(earlier, leaves, earlier[enters] - nudge)
     return ranks_by(later + earlier)
+
+
+def shorten(graph: Graph, trees: Trees, multicast: Bools) -> None:
+    """On one lane, put each tree with a path of too many hops onto the multicast tree, whose paths are legal."""
+    too_deep = deeper_than(graph, trees, MAX_HOPS) if graph.switches > MAX_HOPS + 1 else ints([])
+    if len(too_deep):
+        rerouted = trees.take(too_deep)
+        route_lightest(graph, np.where(multicast, 1.0, np.inf), rerouted)
+        trees.ports[too_deep] = rerouted.ports

@@ -9,6 +9,7 @@ from routegen.arrays import Ints, Singles, ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from, turn_ends
 from routegen.cdg.ranks import up_down_key
+from routegen.engines.multicast import shallow_roots
 from routegen.engines.problem import Problem
 from routegen.flows.balance import route_balanced, shortest
 from routegen.flows.trees import tally
@@ -31,7 +32,7 @@ def best_leaf(graph: Graph, leaves: Ints, turn_flow: Singles) -> Leaf:
     (before, after), flow = turn_ends(graph, used), turn_flow[used]
     cables = np.diff(graph.first)
     nearby = np.bincount(graph.src, cables[graph.dst])
-    roots = leaves[np.argsort(-nearby[leaves], kind="stable")[:_LEAVES_TRIED]]
+    roots = shallow_roots(graph, leaves[np.argsort(-nearby[leaves], kind="stable")])[:_LEAVES_TRIED]
     tried = []
     for root, depth in zip(roots.tolist(), hops_from(graph, roots), strict=True):
         key = up_down_key(graph.src, graph.dst, depth)

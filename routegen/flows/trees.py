@@ -133,3 +133,21 @@ def _find(graph: Graph, trees: Trees, turns: Bools, found: Bools) -> None:
             if switch != root and graph.dst[channel] != root:
                 onward = graph.at[graph.dst[channel], ports[graph.dst[channel]]]
                 found[destination] |= turns[graph.turn[channel] + onward]
+
+
+def deeper_than(graph: Graph, trees: Trees, hops: int) -> Ints:
+    """The destinations that some switch takes more hops to reach."""
+    depth = np.zeros(len(trees.root), np.int32)
+    parts = slices(len(depth), graph.switches, 1e6)
+    spread(lambda part: _measure_depth(graph, trees.take(part), make_walk(graph), depth[part]), parts)
+    return ints(np.flatnonzero(depth > hops))
+
+
+@kernel
+def _measure_depth(graph: Graph, trees: Trees, walk: Walk, depth: Ints) -> None:
+    for destination in range(len(depth)):
+        # The order goes by height above the leaves, so the deepest path is the last to arrive.
+        count, height = unfold(graph, trees, destination, walk), walk.waiting
+        for switch in walk.order[:count]:
+            height[graph.dst[walk.out[switch]]] = height[switch] + 1
+        depth[destination] = height[trees.root[destination]]

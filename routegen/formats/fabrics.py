@@ -30,7 +30,7 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
             raise InputError(
                 "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
             )
-        lines = read_lines(source)
+        lines = [line.replace("\u00a0", " ") for line in read_lines(source)]  # as pasted from a web page
         listed = (
             each
             for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines)

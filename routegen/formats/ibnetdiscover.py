@@ -21,7 +21,7 @@ from routegen.limits import MAX_LMC, MAX_PORTS
 
 def _pattern(text: str) -> re.Pattern[str]:
     """A space stands for any spacing, or none: terminals and editors lose tabs."""
-    return re.compile(text.replace(" ", r"[\s\u00a0]*+"), re.IGNORECASE | re.ASCII)
+    return re.compile(text.replace(" ", r"\s*+"), re.IGNORECASE | re.ASCII)
 
 
 _GUID = r"(?:0x)?([0-9a-f]{1,16})"

@@ -16,7 +16,11 @@ from routegen.fabric.model import guid_or_name, printable
 from routegen.flows.demand import Traffic
 from routegen.formats.files import Source, name_of, read_lines
 
-_SOURCE_WORDS = ("source", "src", "from")
+_COLUMNS = (
+    ("source", "src", "from"),
+    ("destination", "dst", "dest", "target", "to"),
+    ("amount", "weight", "bytes", "rate", "traffic"),
+)
 
 
 def read_traffic(source: Source, fabric: Fabric) -> Traffic:
@@ -61,6 +65,7 @@ def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
     lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for _, line in lines))
     header: list[str] | None = None
+    columns: list[int] = []
     first = True
     for number, line in lines:
         try:
@@ -73,8 +78,11 @@ def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
             continue  # a blank row, or a title above the table that is no row with spaces for commas
         if first and not cells[0]:
             header = cells
-        elif first and cells[0].casefold() in _SOURCE_WORDS:
+        elif first and (columns := _columns(cells, source, number)):
             pass
+        elif columns:
+            sender, receiver, amount, *_ = *(cells[at] if at < len(cells) else "" for at in columns), "1"
+            yield number, sender, receiver, _amount(amount, source, number)
         elif header and len(cells) <= len(header):
             for receiver, cell in zip(header[1:], cells[1:], strict=False):
                 yield number, cells[0], receiver, _amount(cell or "0", source, number)
@@ -84,6 +92,21 @@ def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
             expected = f"at most {len(header)} cells" if header else "source, destination and perhaps an amount"
             raise InputError(f"expected {expected}, but the row has {len(cells)}", name_of(source), number)
         first = False
+
+
+def _columns(cells: list[str], source: Source, line: int) -> list[int]:
+    """Where source, destination and any amount stand, if this row is a heading."""
+    found = [at for words in _COLUMNS for at, cell in enumerate(cells) if cell.casefold() in words]
+    named = [sum(cell.casefold() in words for cell in cells) for words in _COLUMNS]
+    if not named[0]:
+        return []
+    if named == [1, 1, 0] and len(cells) == 3:
+        return [*found, 3 - sum(found)]
+    if named != [1, 1, int(len(cells) > 2)]:
+        raise InputError(
+            "name one column each source, destination and, if there are more, amount", name_of(source), line
+        )
+    return found
 
 
 def _amount(text: str, source: Source, line: int) -> float:

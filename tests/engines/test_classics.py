@@ -71,3 +71,8 @@ def test_updown_takes_the_root_it_is_given():
         routegen.route(fabric, "updown", root="host00001")
     with pytest.raises(routegen.InputError, match="--root is for updown, not nue"):
         routegen.route(fabric, "nue", root="sw-2")
+
+
+@pytest.mark.parametrize("engine", ["ranked", "nue", "updown", "dor"])
+def test_a_mesh_at_the_limit_of_hops(engine):
+    assert routegen.verify(routegen.route(routegen.generate("mesh:58x6"), engine, effort="fast")).safe

@@ -154,3 +154,11 @@ def test_real_dumps_give_safe_bundles(real_dumps, tmp_path, name, load):
     _, report = routegen.compute(real_dumps / f"{name}.ibnetdiscover", tmp_path / "bundle")
     assert report["safe"]
     assert report["figures"]["max_load"] <= load
+
+
+@pytest.mark.parametrize("shape", ["mesh:6x5", "hypercube:5", "hyperx:5x4"])
+def test_a_whole_grid_is_routed_as_well_as_by_dimension_order(shape):
+    fabric = routegen.shuffle_ports(routegen.generate(shape, hosts=4))
+    ours, dor = figures(fabric), figures(fabric, engine="dor")
+    assert ours.max_load <= dor.max_load
+    assert ours.ebb > dor.ebb - 0.002

@@ -12,7 +12,7 @@ from routegen.arrays import ints
 from routegen.flows.balance import route_balanced, shortest
 from routegen.flows.bisection import bisection_bandwidth
 from routegen.flows.shortest import route_lightest
-from routegen.flows.trees import taking, tally, unrouted
+from routegen.flows.trees import deeper_than, taking, tally, unrouted
 from routegen.routing import graph_of
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds
@@ -52,6 +52,8 @@ def test_lightest_trees_and_their_tally(fabric, seed):
             turn_flow[turns] += sent
             takers |= {tree} if marked[turns].any() else set()
     assert [each.tolist() for each in tally(graph, trees)] == [load.tolist(), turn_flow.tolist()]
+    deepest = [max(len(list(channels_on(graph, trees, tree, at))) for at in range(graph.switches)) for tree in range(6)]
+    assert deeper_than(graph, trees, 2).tolist() == [tree for tree, hops in enumerate(deepest) if hops > 2]
     assert taking(graph, trees, marked).tolist() == sorted(takers)
 
 

@@ -17,6 +17,7 @@ def received(tmp_path, text):
         "host00000,host00002,2.5\nhost00001,host00002,2.5\nhost00003,host00000\n",
         'Last week\n\nSource;Destination;Bytes\r\n"HOST0000[01]"; host00002 hca-1 ;2.5\r\n;;\r\n*3;host00000;1\r\n',
         "# GUIDs\n0x0200000200000001\t0x0200000200000201\t5\n0200000200000300\thost00000\t.5\n*3\t*0\t5e-1\n",
+        "job,Amount,to,from\n7,5,host*2,host*0\n8,1,host*0,host*3\n",
         ",host00000,host00002\nhost00000,,5\nhost00003,1,0\n",
     ],
 )
@@ -35,6 +36,7 @@ def test_rows_groups_and_matrices(tmp_path, text):
         ("host*,host*,1,000\n", "the row has 4"),
         ("host*,host*\nhost00001\n", ":2: .*the row has 1"),
         ("host00000 host00001 3\nhost00002,host00003\n", ":1: .*the row has 1"),
+        ("source,destination,amount\nhost*,host*,\n", ":2: the amount"),
         ("host*,host*,0\n", "no traffic"),
         ("", "no traffic"),
     ],

@@ -10,7 +10,7 @@ from routegen.arrays import Array, Bools, Ints, Singles, ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from, turns_within
 from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_ranks
-from routegen.engines.multicast import grow_tree, make_legal
+from routegen.engines.multicast import grow_tree, make_legal, shallow_roots
 from routegen.engines.problem import Problem
 from routegen.engines.ranked.focus import route_focused
 from routegen.engines.roots import Leaf, best_leaf
@@ -50,7 +50,9 @@ class Starts:
 
     @property
     def tree_like(self) -> bool:
-        return self._best_leaf.tree_like
+        """Up*/down* from a corner allows shortest paths on a mesh too, but only those that crowd that corner."""
+        has_spines = len(self.coarse.root) < 0.9 * self.graph.switches
+        return self._best_leaf.tree_like and (has_spines or not self.grid)
 
     @cached_property
     def grid(self) -> "Grid | None":
@@ -111,7 +113,7 @@ class Starts:
     def _sifted(self, trees: Trees, flow: Singles, rank: Ints, rng: np.random.Generator) -> Start:
         for _ in range(6):
             rank = sift(self.graph, rank, flow, rng)
-        return self._pin(trees, rank, ints(rng.permutation(self.graph.switches)[:8]))
+        return self._pin(trees, rank, shallow_roots(self.graph, rng.permutation(self.graph.switches))[:8])
 
     def _pin(self, trees: Trees, rank: Ints, roots: Ints) -> Start:
         multicast = grow_tree(self.graph, rank, roots)
