@@ -88,7 +88,7 @@ def plot(results, file):
 
     names = sorted(results, key=lambda name: gain(name, False))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "routegen", "font.size": 9})
-    figure, axes = plt.subplots(figsize=(8, 0.24 * len(names) + 1.1), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 0.2 * len(names) + 1.1), layout="constrained")
     axes.axvline(1, color="0.3", linewidth=1)
     for one_lane, label, style in (
         (True, "on one lane", {"marker": "o", "facecolors": "none", "edgecolors": "#d95f02", "s": 70}),
@@ -103,7 +103,7 @@ def plot(results, file):
     axes.set_xticks([1, 2, 5, 10, 20, 50, 100], labels=["1", "2", "5", "10", "20", "50", "100"])
     axes.tick_params(which="minor", labelbottom=False)
     axes.grid(color="0.9")
-    axes.legend(loc="upper right")
+    figure.legend(loc="outside upper right", ncols=2)
     figure.savefig(file, metadata={"Date": None, "Creator": None} if file.suffix == ".svg" else None)
 
 
