@@ -100,8 +100,11 @@ def _holes(edges: Array, count: int, dimension: Array, squares: csr_array) -> Ar
     tip[base[lone]] = dst[arm[lone]]
     tip[np.bincount(base[lone], minlength=len(edges)) != 1] = -1
     other_tip = tip[np.searchsorted(edges, dst * count + src)]
-    holes: Array = (tip * count + other_tip)[(tip >= 0) & (other_tip >= 0) & (tip != other_tip)]
-    return holes
+    found = (tip >= 0) & (other_tip >= 0) & (tip != other_tip)
+    holes: Array = (tip * count + other_tip)[found]
+    # Two gaps on opposite sides of a cable look like a hole too, but its tips lack no cable.
+    cables = np.bincount(src, minlength=count)
+    return holes[(cables[tip[found]] < cables.max()) & (cables[other_tip[found]] < cables.max())]
 
 
 def _checked(fabric: Fabric, coordinates: Ints) -> Grid | None:
