@@ -100,11 +100,11 @@ def _holes(edges: Array, count: int, dimension: Array, squares: csr_array) -> Ar
     tip[base[lone]] = dst[arm[lone]]
     tip[np.bincount(base[lone], minlength=len(edges)) != 1] = -1
     other_tip = tip[np.searchsorted(edges, dst * count + src)]
-    found = (tip >= 0) & (other_tip >= 0) & (tip != other_tip)
-    holes: Array = (tip * count + other_tip)[found]
     # Two gaps on opposite sides of a cable look like a hole too, but its tips lack no cable.
     cables = np.bincount(src, minlength=count)
-    return holes[(cables[tip[found]] < cables.max()) & (cables[other_tip[found]] < cables.max())]
+    lacking = np.flatnonzero(cables < cables.max())
+    holes: Array = (tip * count + other_tip)[np.isin(tip, lacking) & np.isin(other_tip, lacking) & (tip != other_tip)]
+    return holes
 
 
 def _checked(fabric: Fabric, coordinates: Ints) -> Grid | None:
