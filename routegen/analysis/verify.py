@@ -91,6 +91,7 @@ def _cycle(routing: Routing, turn_levels: Masks) -> list[tuple[int, int, int]]:
 def _credit_loop(routing: Routing) -> Finding:
     """Show the loop that needs the least exotic traffic."""
     cases = [
+        (Counted.NO_SWITCHES, "credit_loop", ""),
         (Counted.NOTHING_ELSE, "credit_loop", ""),
         (Counted.BETWEEN_SWITCHES, "credit_loop", ", closed by traffic from one switch's LID to another's"),
         (Counted.REPLIES, REPLY_LOOP, ", closed by replies on the requester's SL"),

@@ -25,6 +25,7 @@ class Counted(Flag):
     NOTHING_ELSE = 0
     REPLIES = auto()  # on the requester's SL
     BETWEEN_SWITCHES = auto()
+    NO_SWITCHES = auto()  # not even that, unless it runs between two end ports
 
 
 class Walked(NamedTuple):
@@ -43,6 +44,7 @@ class _Tables(NamedTuple):
     from_switch: Masks
     kind: Ints  # by endpoint
     between_switches: bool
+    no_switches: bool
 
 
 class _Scratch(NamedTuple):
@@ -78,8 +80,8 @@ def _tables(routing: Routing, counted: Counted) -> _Tables:
     standing, lanes = np.zeros(switches, np.int32), sending_lanes(routing, counted)
     standing[ends.switch[switches:]] = 1
     standing[ends.switch[routing.fabric.hosts]] = 2
-    between = Counted.BETWEEN_SWITCHES in counted
-    return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, standing, *lanes, between)
+    flags = Counted.BETWEEN_SWITCHES in counted, Counted.NO_SWITCHES in counted
+    return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, standing, *lanes, *flags)
 
 
 def walk_tables(routing: Routing, counted: Counted) -> Walked:
@@ -123,10 +125,10 @@ def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: 
     out, hops, _, finished, lanes = scratch
     for lid in range(first_lid, end_lid):
         endpoint = tables.owner[lid]
-        if endpoint < 0:
+        if endpoint < 0 or (tables.no_switches and tables.exit[endpoint] == 0):
             continue
         root, kind, ports = tables.switch[endpoint], tables.kind[endpoint], tables.ports[lid]
-        switches_send = tables.between_switches or tables.exit[endpoint] > 0
+        switches_send = tables.between_switches or (tables.exit[endpoint] > 0 and not tables.no_switches)
         for switch in range(len(out)):
             out[switch], hops[switch] = graph.at[switch, ports[switch]], _UNKNOWN
             lanes[switch] = tables.from_ends[kind, switch] | tables.from_switch[kind, switch] * switches_send

@@ -98,3 +98,11 @@ def test_replies_and_a_manager_elsewhere_can_close_a_loop():
 def test_paths_and_the_tree_stay_under_64_hops(switches, kinds):
     verdict = routegen.verify(routegen.route(routegen.generate(f"mesh:{switches}"), "updown"))
     assert [finding.kind for finding in verdict.findings] == kinds
+
+
+def test_a_loop_of_host_traffic_is_shown_before_one_that_needs_a_switch():
+    rings = nx.disjoint_union(nx.cycle_graph(5), nx.cycle_graph(7))
+    rings.add_edge(0, 5)
+    nx.set_node_attributes(rings, dict.fromkeys([0, 2, *range(5, 12)], 1), "hosts")
+    (finding,) = routegen.verify(shortest_paths(routegen.from_networkx(rings))).findings
+    assert [step.cause.count('"host') for step in finding.cycle] == [2] * 7
