@@ -68,6 +68,10 @@ class Routing:
         """The two directions of a pair have different SLs, so replies may close a credit loop."""
         return bool(self.settings.get("sl_per_direction"))
 
+    @property
+    def multicast_known(self) -> bool:
+        return self.multicast is not None or self.groups is not None
+
     @cached_property
     def multicast_turns(self) -> Ints:
         trees = self.groups or () if self.multicast is None else [self.multicast]

@@ -43,5 +43,5 @@ def diff(old: Fabric | Routing, new: Fabric | Routing) -> dict[str, Any]:
         "transition_safe": not reasons,
         "transition_reasons": reasons,
         "transition_cycle": [after.cable_label(channel) for channel in cycle],
-        "unchecked": ["multicast"] * any(each.multicast is None and each.groups is None for each in (old, new)),
+        "unchecked": ["multicast"] * (not (old.multicast_known and new.multicast_known)),
     }

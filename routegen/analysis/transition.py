@@ -9,7 +9,7 @@ from routegen.arrays import Bytes, Ints, ints
 from routegen.cdg import Graph
 from routegen.cdg.cycles import short_cycle
 from routegen.compiled import kernel
-from routegen.limits import NO_ROUTE, SERVICE_LEVELS
+from routegen.limits import SERVICE_LEVELS
 from routegen.parallel import slices
 from routegen.routing import Routing
 
@@ -20,22 +20,21 @@ class _Side(NamedTuple):
     lanes: Masks  # [kind, switch]: the lanes on which traffic starts there
 
 
-def _side(routing: Routing, lids: int) -> _Side:
+def _side(routing: Routing) -> _Side:
     from_ends, from_switch, kind = sending_lanes(routing, Counted.REPLIES)
-    owner, more = routing.fabric.lid_owner, (0, lids - len(routing.ports))
-    by_lid = np.pad(np.where(owner >= 0, kind[owner], -1), more, constant_values=-1)
-    return _Side(np.pad(routing.ports, (more, (0, 0)), constant_values=NO_ROUTE), ints(by_lid), from_ends | from_switch)
+    owner = routing.fabric.lid_owner
+    return _Side(routing.ports, ints(np.where(owner >= 0, kind[owner], -1)), from_ends | from_switch)
 
 
 def transition_cycle(old: Routing, new: Routing) -> list[int]:
     """The channels of a cycle that can form while each switch has either its old or its new port for each LID.
 
-    Both are on the same cabling, and both multicast trees count. The union of the two dependency graphs is not enough,
+    Both are for the same fabric, and both multicast trees count. The union of the two dependency graphs is not enough,
     as a packet can take an old hop and then a new one.
     """
-    graph, lids = new.graph, max(len(old.ports), len(new.ports))
-    sides, turn_lanes = (_side(old, lids), _side(new, lids)), np.zeros(graph.turns, np.uint16)
-    for part in slices(lids, graph.switches, 2e6):
+    graph = new.graph
+    sides, turn_lanes = (_side(old), _side(new)), np.zeros(graph.turns, np.uint16)
+    for part in slices(len(new.ports), graph.switches, 2e6):
         _mix(graph, sides, part.start, part.stop, np.empty(graph.switches, np.uint16), turn_lanes)
     turn_lanes[np.r_[old.multicast_turns, new.multicast_turns]] |= 1
     cycles = (short_cycle(graph, turn_lanes >> lane & 1 > 0) for lane in range(SERVICE_LEVELS))

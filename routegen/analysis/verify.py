@@ -42,7 +42,7 @@ def verify(routing: Routing) -> Verdict:
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
     if _cycle(routing, everything.turn_lanes):
         findings.append(_credit_loop(routing))
-    unchecked = ["multicast, whose tree is not known"] * (routing.multicast is None and routing.groups is None)
+    unchecked = ["multicast, whose tree is not known"] * (not routing.multicast_known)
     unchecked += ["the subnet manager's traffic on SL 0"] * (routing.lanes > 1 and not routing.managers)
     return Verdict(tuple(findings), tuple(unchecked))
 
@@ -97,15 +97,14 @@ def _credit_loop(routing: Routing) -> Finding:
         (Counted.REPLIES, REPLY_LOOP, ", closed by replies on the requester's SL"),
         (_ALL, REPLY_LOOP, ", closed by replies and traffic between switches"),
     ]
-    loops = [(case, found) for case in cases if (found := _cycle(routing, walk_tables(routing, case[0]).turn_lanes))]
     # A study may have loops of replies, so they must not hide one that it may not have.
-    (counted, kind, why), steps = min(
-        loops,
-        key=lambda loop: loop[0][1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in loop[0][0],
+    cases.sort(key=lambda case: case[1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in case[0])
+    (counted, kind, why), steps = next(
+        (case, found) for case in cases if (found := _cycle(routing, walk_tables(routing, case[0]).turn_lanes))
     )
-    fabric, graph, cycle = routing.fabric, routing.graph, []
+    fabric, cycle = routing.fabric, []
     for (held, lane, level), (wanted, _, _) in pairwise([*steps, steps[0]]):
-        exits = [Port(fabric.switches[graph.src[each]].guid, int(graph.port[each])) for each in (held, wanted)]
+        exits = [fabric.exit_of(held), fabric.exit_of(wanted)]
         ends = fabric.port_label(exits[0]), fabric.port_label(fabric.far_end[exits[0]][0])
         cycle.append(Dependency(*ends, lane, _cause(routing, exits, level, counted)))
     lanes = " and ".join(map(str, sorted({step.lane for step in cycle})))

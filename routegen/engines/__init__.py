@@ -98,7 +98,7 @@ def _managers(fabric: Fabric, names: Sequence[str]) -> tuple[int, ...]:
         if not fabric.find(name):
             raise InputError(f"no port has the GUID or name {name!r}, so it cannot be a subnet manager", fabric.source)
     named = {endpoint for name in names for endpoint in fabric.find(name)}
-    origin = fabric.find(hex(fabric.origin)) if fabric.origin else []
+    origin = fabric.with_guid(fabric.origin) if fabric.origin else []
     return tuple(sorted(named or origin or fabric.hosts[:1].tolist() or [0]))
 
 

@@ -7,11 +7,11 @@ from scipy.sparse.csgraph import depth_first_order, shortest_path
 
 from routegen.arrays import Bools, Floats, Ints, ints
 from routegen.cdg import Graph
-from routegen.cdg.graph import leaving, turn_ends, turns_within
+from routegen.cdg.graph import leaving
 from routegen.cdg.heap import Heap, make_heap
 from routegen.cdg.ranks import ranks_by, up_down_key
 from routegen.compiled import kernel
-from routegen.engines.multicast import grow_tree, shallow_roots
+from routegen.engines.multicast import grow_tree, illegal_turns, shallow_roots
 from routegen.fabric.grid import Grid
 from routegen.flows.shortest import dijkstra
 from routegen.flows.trees import Trees
@@ -26,8 +26,7 @@ def dimension_order(graph: Graph, grid: Grid, rng: np.random.Generator) -> tuple
     for root in shallow_roots(graph, rng.permutation(graph.switches))[:_ROOTS_TRIED].tolist():
         rank = dimension_ranks(graph, grid, grid.coordinates[:, root], rng)
         multicast = grow_tree(graph, rank, ints([root]))
-        leaves, enters = turn_ends(graph, turns_within(graph, multicast))
-        tried.append((np.count_nonzero(rank[leaves] > rank[enters]), root, rank, multicast))
+        tried.append((illegal_turns(graph, rank, multicast), root, rank, multicast))
         if not tried[-1][0]:
             break
     return min(tried, key=lambda trial: trial[0])[1:]

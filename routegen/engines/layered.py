@@ -51,9 +51,10 @@ def _lay_ground(problem: Problem, trees: Trees, root: int, managers: Ints) -> Gr
     if not has_hosts.all():
         hosts_only = trees._replace(row=ints(has_hosts[trees.root]), supply=np.outer([0.0, 1.0], has_hosts))
         weight = tally(graph, hosts_only)[1]
-        from_managers = hosts_only._replace(supply=hosts_only.supply * np.isin(np.arange(graph.switches), managers))
-        for managed in (from_managers, trees.take(np.isin(trees.root, managers))):
-            weight[tally(graph, managed)[1] > 0] = np.finfo(weight.dtype).max
+        if len(managers):
+            from_managers = hosts_only._replace(supply=hosts_only.supply * np.isin(np.arange(graph.switches), managers))
+            for managed in (from_managers, trees.take(np.isin(trees.root, managers))):
+                weight[tally(graph, managed)[1] > 0] = np.finfo(weight.dtype).max
         weight[turns_within(graph, multicast)] = PINNED
         rank = insert_heaviest_first(graph, rank, weight)
         which = taking(graph, trees, illegal_lanes(graph, rank[None]) > 0)

@@ -10,6 +10,7 @@ from routegen.cdg.acyclic import Acyclic, add_turn, add_turns, make_acyclic
 from routegen.cdg.graph import turn_ends, turns_within
 from routegen.cdg.ranks import illegal_lanes
 from routegen.compiled import helper, kernel, wide
+from routegen.engines.multicast import illegal_turns
 from routegen.flows.trees import Trees, Walk, make_walk, unfold
 from routegen.limits import MAX_LANES
 from routegen.parallel import slices
@@ -142,8 +143,7 @@ def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, manage
     fined = choose_lanes(
         graph, trees, illegal_lanes(graph, ranks), np.ones(graph.turns, np.float32), pair_lane, len(ranks)
     )
-    leaves, enters = turn_ends(graph, turns_within(graph, multicast))
-    if not fined.any() and not pair_lane[managers].any() and (ranks[0, leaves] < ranks[0, enters]).all():
+    if not fined.any() and not pair_lane[managers].any() and not illegal_turns(graph, ranks[0], multicast):
         return pair_lane, ranks
     managed = involving(pairs, managers)
     wish = np.where(fined[*pairs.T] | managed, -1, pair_lane[*pairs.T].astype(np.int32))

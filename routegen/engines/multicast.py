@@ -35,14 +35,14 @@ def shallow_roots(graph: Graph, roots: Array) -> Ints:
 
 def grow_tree(graph: Graph, rank: Ints, roots: Ints) -> Bools:
     """The channels of a spanning tree whose turns `rank` allows as far as can be, from the best of `roots`."""
-    grown: list[tuple[int, float, int, Bools]] = []
+    grown: list[tuple[float, Bools]] = []
     for root, hops in zip(roots.tolist(), hops_from(graph, roots), strict=True):
         spare = int(hops.max() < MAX_HOPS // 2)  # a deeper tree would chain too many ranks together
         bounds = np.full((2, graph.switches), [[-np.inf], [np.inf]])
         growth = _Growth(np.zeros(graph.channels, np.bool_), ints(np.full(len(hops), -1)), hops + spare, *bounds)
         strain = _grow(graph, rank, root, growth, make_heap(graph.channels))
-        grown.append((max(2 * int(hops.max()), MAX_HOPS), strain, len(grown), growth.on_tree))
-    return min(grown)[-1]
+        grown.append((strain, growth.on_tree))
+    return min(grown, key=lambda each: each[0])[1]
 
 
 @helper
@@ -85,6 +85,12 @@ def _grow(graph: Graph, rank: Ints, root: int, growth: _Growth, heap: Heap) -> f
         growth.last_in[parent] = max(growth.last_in[parent], rank[up])
         growth.first_out[parent] = min(growth.first_out[parent], rank[down])
     return total
+
+
+def illegal_turns(graph: Graph, rank: Ints, tree: Bools) -> int:
+    """How many of the tree's turns `rank` forbids."""
+    leaves, enters = turn_ends(graph, turns_within(graph, tree))
+    return int(np.count_nonzero(rank[leaves] > rank[enters]))
 
 
 def make_legal(graph: Graph, rank: Ints, tree: Bools) -> Ints:

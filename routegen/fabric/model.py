@@ -234,8 +234,12 @@ class Fabric:
     def port_label(self, port: Port) -> str:
         return f"{self.label(port.node)} port {port.number}" if port.number else self.label(port.node)
 
+    def exit_of(self, channel: int) -> Port:
+        """The switch port that a channel leaves by."""
+        return Port(self.switches[self.channels.src[channel]].guid, int(self.channels.port[channel]))
+
     def cable_label(self, channel: int) -> str:
-        near = Port(self.switches[self.channels.src[channel]].guid, int(self.channels.port[channel]))
+        near = self.exit_of(channel)
         return f"{self.port_label(near)} -> {self.port_label(self.far_end[near][0])}"
 
     def with_guid(self, guid: int) -> list[int]:

@@ -11,6 +11,7 @@ from routegen.fabric.model import printable
 from routegen.limits import MAX_PORTS
 
 CUT_OFF = "The dump is cut off or was edited; take it again"
+KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}
 
 
 class Sighting(NamedTuple):

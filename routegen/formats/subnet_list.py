@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from routegen.fabric import Address, Fabric, Kind, Node
+from routegen.fabric import Address, Fabric, Node
 from routegen.fabric.links import from_signalling
-from routegen.formats.cabling import Sighting, assemble, broken_line
+from routegen.formats.cabling import KINDS, Sighting, assemble, broken_line
 
 _END = (
     r"\{ (SW|CA|RT)\S* Ports:([0-9a-f]{2}) SystemGUID:\w+ NodeGUID:([0-9a-f]{16}) PortGUID:([0-9a-f]{16}) "
@@ -13,7 +13,6 @@ _END = (
 )
 SIGN = re.compile(r"\s*\{\s*(SW|CA|RT)\S*\s+Ports:", re.IGNORECASE | re.ASCII)
 _LINE = re.compile(rf"{_END} {_END} PHY=(\S+?)x? LOG=(\w+) SPD=(\S*)".replace(" ", r"\s+"), re.IGNORECASE | re.ASCII)
-_KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}
 
 
 def parse(lines: list[str], source: str) -> Fabric:
@@ -21,7 +20,7 @@ def parse(lines: list[str], source: str) -> Fabric:
         for number, text in enumerate(lines, 1):
             if found := _LINE.fullmatch(text.strip()):
                 kind, ports, node_guid, guid, name, lid, port, *far, width, state, speed = found.groups()
-                node = Node(int(node_guid, 16), _KINDS[kind.upper()], name, int(ports, 16))
+                node = Node(int(node_guid, 16), KINDS[kind.upper()], name, int(ports, 16))
                 leads_to = (int(far[3], 16), int(far[6], 16)) if state.upper() != "DWN" else None
                 address = Address(int(guid, 16), int(lid, 16))
                 yield Sighting(number, node, int(port, 16), address, leads_to, from_signalling(width, speed))
