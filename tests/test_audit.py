@@ -185,3 +185,35 @@ def test_info_points_out_missing_uplinks_and_single_cables():
     bridges, short = routegen.describe(without(tree, [uplink]))["oddities"]
     assert bridges.startswith('Single cables whose loss would split the fabric (1): "leaf-0"')
     assert '"leaf-0" (0x0200000100000000) has 1 of 2' in short
+
+
+def test_a_list_that_may_hide_an_lmc_is_refused_by_route_too(live):
+    fabric, folder = live
+    listed = routegen.read_fabric(folder / "ports")
+    if fabric.lmc:
+        with pytest.raises(routegen.InputError, match="does not show the LMC"):
+            routegen.route(listed)
+    else:
+        assert routegen.verify(routegen.route(listed)).safe
+
+
+def test_a_changed_switch_lid_fails_the_preflight_check_and_a_changed_host_lid_does_not(tmp_path):
+    routing = routegen.route(routegen.generate("torus:3x3"))
+    routegen.write_bundle(routing, tmp_path / "bundle")
+    fabric = routing.fabric
+    for port, kinds in ((fabric.endpoints.ports[0], ["multicast"]), (fabric.endpoints.ports[-1], [])):
+        moved = {**fabric.addresses, port: fabric.addresses[port]._replace(lid=99)}
+        routegen.write_fabric(replace(fabric, addresses=moved), tmp_path / "moved")
+        found = routegen.audit(tmp_path / "moved", tmp_path / "bundle")
+        assert list(found["changes"]) == ["lids_changed"]
+        assert [finding["kind"] for finding in found["findings"]] == kinds
+        assert found["safe"] == (not kinds)
+
+
+def test_every_format_names_both_ends_of_a_cable_that_disagree(tmp_path):
+    line = "SW {0} {1} 0x{0:016x} 4x QDR - SW {2} {3} 0x{2:016x} ( 's{0}' - 's{2}' )\n".format
+    record = 'Switch 2 "s{}"\n[1] "s{}"[{}]\n'.format
+    for text in (line(1, 1, 2, 1) + line(2, 1, 1, 2), record(1, 2, 1) + record(2, 1, 2)):
+        (tmp_path / "dump").write_text(text)
+        with pytest.raises(routegen.InputError, match=r'port 1 of "s1" leads to port 1 of "s2", but .* port 2 of "s1"'):
+            routegen.read_fabric(tmp_path / "dump")

@@ -25,6 +25,16 @@ def _cables(fabric: Fabric) -> dict[frozenset[tuple[int, int]], tuple[str, str]]
     }
 
 
+def changed_lids(old: Fabric, new: Fabric) -> list[tuple[Port, int, int]]:
+    """The ports of `new` with their old and new LIDs. Still having one that routegen replaced is no change."""
+    known = {address.guid: address for address in old.addresses.values()}
+    return sorted(
+        (port, was.lid, now.lid)
+        for port, now in new.addresses.items()
+        if (was := known.get(now.guid)) and now.lid not in (was.lid, was.former_lid)
+    )
+
+
 def fabric_changes(old: Fabric, new: Fabric) -> dict[str, list[str]]:
     """By kind of change, the parts that it hit. Kinds that hit none are left out."""
     changes: dict[str, list[str]] = {}
@@ -40,16 +50,7 @@ def fabric_changes(old: Fabric, new: Fabric) -> dict[str, list[str]]:
         for key, (label, rate) in new_cables.items()
         if old_cables.get(key, ("", rate))[1] != rate
     ]
-    lids = [
-        (port, old.addresses[old_ends[guid]], new.addresses[port])
-        for guid, port in new_ends.items()
-        if guid in old_ends
-    ]
-    changes["lids_changed"] = [
-        f"{new.port_label(port)}: {was.lid} to {now.lid}"
-        for port, was, now in sorted(lids)
-        if now.lid not in (was.lid, was.former_lid)
-    ]
+    changes["lids_changed"] = [f"{new.port_label(port)}: {was} to {now}" for port, was, now in changed_lids(old, new)]
     if old.lmc_known and new.lmc_known and old.lmc != new.lmc:
         changes["lmc_changed"] = [f"{old.lmc} to {new.lmc}"]
     return {kind: parts for kind, parts in changes.items() if parts}

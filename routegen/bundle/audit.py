@@ -1,10 +1,13 @@
 """Judging tables that are on disk: a bundle, or the dumps of a running fabric."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from routegen.analysis.changes import carried_over, fabric_changes
+from routegen.analysis.changes import carried_over, changed_lids, fabric_changes
 from routegen.analysis.figures import measure
+from routegen.analysis.verdict import Finding
 from routegen.analysis.verify import verify
 from routegen.bundle import layout
 from routegen.bundle.read import read_bundle
@@ -23,21 +26,34 @@ def is_bundle(path: Source) -> bool:
 
 def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: Source | None) -> dict[str, Any]:
     """The verdict and figures of tables on a fabric. For a bundle, also what has changed since it was made."""
-    fabric, changes = read_fabric(dump), {}
+    fabric, changes, stale = read_fabric(dump), {}, []
     if is_bundle(tables):
         if any(more_dumps.values()):
             raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
         made = read_bundle(tables)
         routing, changes = carried_over(made, fabric), fabric_changes(made.fabric, fabric)
+        stale = list(_stale_matrix_rows(made.fabric, fabric))
     else:
         routing = read_tables(fabric, tables, **more_dumps)
     verdict = verify(routing)
+    verdict = replace(verdict, findings=(*stale, *verdict.findings))
     try:
         figures = measure(routing).as_json()
     except InputError:
         figures = None  # some host is not reached, and the verdict says which
     safe = verdict.safe if strict else all(finding.lesser for finding in verdict.findings)
     return verdict.as_json() | {"safe": safe, "lanes": routing.lanes, "figures": figures, "changes": changes}
+
+
+def _stale_matrix_rows(made_for: Fabric, fabric: Fabric) -> Iterator[Finding]:
+    """OpenSM matches the tables' entries by GUID, but the hop matrix's rows by LID alone."""
+    for port, was, now in changed_lids(made_for, fabric):
+        if now and not port.number:
+            yield Finding(
+                "multicast",
+                f"Switch {fabric.label(port.node)} has LID {now}, but the hop matrix knows it as {was}, so its hosts "
+                "drop out of multicast. Repair the bundle, or restart OpenSM with its guid2lid",
+            )
 
 
 def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Routing]:

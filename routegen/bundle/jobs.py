@@ -31,9 +31,6 @@ def compute(
     began = time.perf_counter()
     fabric = read_fabric(dump)
     fabric.require_routable()
-    if not fabric.lmc_known and not (fabric.endpoints.lid[len(fabric.switches) :] % 2).any():
-        cause = "this list does not show the LMC, and every end port's LID is even, so it may be above 0"
-        raise InputError(f"{cause}. Route the output of plain ibnetdiscover", fabric.source)
     fabric = assign_lids(fabric)
     demand = read_traffic(traffic, fabric) if traffic else None
     destination = Destination.check(folder, opensm_conf, install_dir, fabric.lmc)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from routegen.engines.multicast import shorten
 from routegen.engines.problem import Plan, Problem
 from routegen.errors import InputError
 from routegen.fabric import Fabric
@@ -87,9 +88,12 @@ def route(
     lids = np.flatnonzero(owner >= 0)
     plan.ports[lids, ends.switch[owner[lids]]] = ends.exit[owner[lids]]
     plan.ports[owner < 0] = NO_ROUTE
+    levels = plan.levels or Levels.single(fabric)
+    if not levels.table.any():
+        shorten(problem.graph, fabric, plan.ports, plan.multicast)
     settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
     settings["sl_per_direction"] = sl_per_direction
-    return Routing(fabric, plan.ports, plan.levels or Levels.single(fabric), plan.multicast, problem.managers, settings)
+    return Routing(fabric, plan.ports, levels, plan.multicast, problem.managers, settings)
 
 
 def _managers(fabric: Fabric, names: Sequence[str]) -> tuple[int, ...]:

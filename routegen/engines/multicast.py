@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, Bools, Floats, Ints, ints
+from routegen.arrays import Array, Bools, Bytes, Floats, Ints, ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from, leaving, turn_ends, turns_within
 from routegen.cdg.heap import Heap, make_heap, pop, push
 from routegen.cdg.ranks import ranks_by
 from routegen.compiled import helper, kernel
+from routegen.fabric import Fabric
 from routegen.flows.shortest import route_lightest
 from routegen.flows.trees import Trees, deeper_than
 from routegen.limits import MAX_HOPS
 from routegen.parallel import slices
+
+_NEVER_TOO_DEEP = 6  # hops across a fabric; no detour on such a one comes near the limit, so it is not looked for
 
 
 class _Growth(NamedTuple):
@@ -103,10 +106,13 @@ def make_legal(graph: Graph, rank: Ints, tree: Bools) -> Ints:
     return ranks_by(later + earlier)
 
 
-def shorten(graph: Graph, trees: Trees, multicast: Bools) -> None:
-    """On one lane, put each tree with a path of too many hops onto the multicast tree, whose paths are legal."""
-    too_deep = deeper_than(graph, trees, MAX_HOPS) if graph.switches > MAX_HOPS + 1 else ints([])
-    if len(too_deep):
-        rerouted = trees.take(too_deep)
-        route_lightest(graph, np.where(multicast, 1.0, np.inf), rerouted)
-        trees.ports[too_deep] = rerouted.ports
+def shorten(graph: Graph, fabric: Fabric, ports: Bytes, multicast: Bools) -> None:
+    """On one lane, put each LID with a path of too many hops onto the multicast tree, whose paths are legal."""
+    if graph.switches <= MAX_HOPS + 1 or hops_from(graph, ints([0])).max() <= _NEVER_TOO_DEEP:
+        return
+    owner = fabric.lid_owner
+    trees = Trees(fabric.endpoints.switch[owner], np.zeros_like(owner), np.zeros((1, graph.switches)), ports)
+    too_deep = deeper_than(graph, trees, MAX_HOPS)
+    rerouted = trees.take(too_deep)
+    route_lightest(graph, np.where(multicast, 1.0, np.inf), rerouted)
+    ports[too_deep] = rerouted.ports

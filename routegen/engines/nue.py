@@ -20,7 +20,7 @@ from routegen.cdg.heap import Heap, make_heap, pop, push
 from routegen.cdg.ranks import up_down_ranks
 from routegen.compiled import helper, kernel, wide
 from routegen.engines.legal import route_legally
-from routegen.engines.multicast import grow_tree, shallow_roots, shorten
+from routegen.engines.multicast import grow_tree, shallow_roots
 from routegen.engines.problem import Plan, Problem
 from routegen.engines.roots import leaf_root
 from routegen.flows.balance import route_balanced, shortest
@@ -83,8 +83,6 @@ def route(problem: Problem) -> Plan:
                 _escape(graph, trees, waiting[done : done + 1], lane, search)
                 waiting = waiting[done + 1 :]
         _escape(graph, trees, own[~to_host], lane, search)
-    if count == 1:
-        shorten(graph, trees, escapes[0])
     anyone = np.zeros_like(problem.tree_of)
     levels = Levels(anyone, ints(lane_of[problem.tree_of]), np.arange(count, dtype=np.uint8)[None])
     return Plan(problem.table(trees.ports), escapes[0], levels)

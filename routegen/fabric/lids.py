@@ -10,12 +10,20 @@ from routegen.fabric.model import Fabric, Port
 from routegen.limits import MAX_LID
 
 
+def require_known_lmc(fabric: Fabric) -> None:
+    """Some lists show base LIDs only. One odd LID proves that the LMC is 0."""
+    if not fabric.lmc_known and not (fabric.endpoints.lid[len(fabric.switches) :] % 2).any():
+        cause = "this list does not show the LMC, and every end port's LID is even, so it may be above 0"
+        raise InputError(f"{cause}. Use the output of plain ibnetdiscover", fabric.source)
+
+
 def assign_lids(fabric: Fabric, switch_on_top: bool = True) -> Fabric:
     """Keep each valid LID, choose the rest, and give the highest to a well-connected switch.
 
     OpenSM sizes its tables by the highest live LID, and overruns them if the file names a higher one. With a switch
     on top, hosts can be powered off freely. A changed address records its `former_lid`.
     """
+    require_known_lmc(fabric)
     ends, switches = fabric.endpoints, len(fabric.switches)
     size = [1] * switches + [1 << fabric.lmc] * (len(ends.ports) - switches)
     if sum(size) > MAX_LID:

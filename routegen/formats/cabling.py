@@ -1,7 +1,7 @@
 """A fabric from lines that each show a cable from one of its ends. Both ends must be there, or the list was cut off."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from routegen.errors import InputError
@@ -25,6 +25,35 @@ class Sighting(NamedTuple):
     link: Link | None
 
 
+class End(NamedTuple):
+    """A cable as one line shows it."""
+
+    line: int
+    far: Port
+    link: Link | None
+
+
+def paired(ends: Mapping[Port, End], nodes: Mapping[int, Node], source: str) -> tuple[Cable, ...]:
+    """The cables, if each is shown from both its ends and they agree. One with no rate has the usual one."""
+
+    def name(port: Port) -> str:
+        return f'port {port.number} of "{nodes[port.node].name}"'
+
+    rates = Counter(end.link._replace(lanes=0) for end in ends.values() if end.link)
+    usual, cables = max(rates, key=lambda link: (rates[link], link), default=Link()), []
+    for port, (line, far, link) in ends.items():
+        if not (other := ends.get(far)):
+            raise InputError(f"this cable leads to {name(far)}, whose record lacks it. {CUT_OFF}", source, line)
+        if far == port:
+            raise InputError("this cable leads back to its own port", source, line)
+        if other.far != port:
+            cause = f"the ends of a cable disagree: {name(port)} leads to {name(far)}, "
+            raise InputError(f"{cause}but line {other.line} says that leads to {name(other.far)}", source, line)
+        if port < far:
+            cables.append(Cable(port, far, weaker(link, other.link) or usual))
+    return tuple(sorted(cables))
+
+
 def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
     nodes: dict[int, Node] = {}
     addresses: dict[Port, Address] = {}
@@ -44,18 +73,15 @@ def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
     if not cabled:
         raise InputError("the file lists no cable", source)
 
-    usual = Counter(seen.link for seen in cabled.values() if seen.link).most_common(1)
-    cables = []
-    for key, seen in cabled.items():
-        if not seen.far or not (other := cabled.get(seen.far)):
+    node_of = {address.guid: port.node for port, address in addresses.items()}
+    ends = {}
+    for seen in cabled.values():
+        if not seen.far or seen.far[0] not in node_of:
             raise InputError(f"no line shows this cable from its other end. {CUT_OFF}", source, seen.line)
-        if other.far != key or other is seen:
-            raise InputError(f"the ends of a cable disagree: see line {other.line}", source, seen.line)
-        if (near := Port(seen.node.guid, seen.number)) < (far := Port(other.node.guid, other.number)):
-            cables.append(Cable(near, far, weaker(seen.link, other.link) or (usual[0][0] if usual else Link())))
+        ends[Port(seen.node.guid, seen.number)] = End(seen.line, Port(node_of[seen.far[0]], seen.far[1]), seen.link)
     if len({address.guid for address in addresses.values()}) < len(addresses):
         raise InputError("two ports have the same GUID", source)
-    return Fabric(nodes, tuple(sorted(cables)), addresses, source=source, lmc_known=False)
+    return Fabric(nodes, paired(ends, nodes, source), addresses, source=source, lmc_known=False)
 
 
 def broken_line(text: str, source: str, line: int) -> InputError:

@@ -5,7 +5,6 @@ is whole.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,9 +12,9 @@ from typing import NamedTuple
 
 from routegen.errors import InputError
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
-from routegen.fabric.links import RATE, weaker
+from routegen.fabric.links import RATE
 from routegen.fabric.model import printable
-from routegen.formats.cabling import CUT_OFF
+from routegen.formats.cabling import CUT_OFF, End, paired
 from routegen.limits import MAX_LMC, MAX_PORTS
 
 
@@ -148,30 +147,15 @@ class _Reader:
             raise self.error(f'this cable leads to "{end.far_id}", which has no record. {CUT_OFF}', end.line)
         return Port(guid, end.far_number)
 
-    def cables(self) -> Iterator[Cable]:
-        rates = Counter(end.link._replace(lanes=0) for end in self.ends.values() if end.link)
-        usual = max(rates, key=lambda link: (rates[link], link), default=Link())
-        far_ports = {port: self.far_port(port) for port in self.ends}
+    def cables(self) -> tuple[Cable, ...]:
+        ends = {port: End(end.line, self.far_port(port), end.link) for port, end in self.ends.items()}
+        cables = paired(ends, self.nodes, self.source)
         for port, end in self.ends.items():
-            far = far_ports[port]
-            if far not in self.ends:
-                raise self.error(f"this cable leads to {self.name(far)}, whose record lacks it. {CUT_OFF}", end.line)
-            other = self.ends[far]
-            if far == port:
-                raise self.error("this cable leads back to its own port", end.line)
-            if far_ports[far] != port:
-                cause = f"the ends of a cable disagree: {self.name(port)} leads to {self.name(far)}, "
-                raise self.error(
-                    f"{cause}but line {other.line} says that leads to {self.name(far_ports[far])}", end.line
-                )
+            far = ends[port].far
             if end.far_guid and far in self.addresses and int(end.far_guid, 16) != self.addresses[far].guid:
-                cause = f"the ends of a cable disagree: line {other.line} gives {self.name(far)} another port GUID"
-                raise self.error(cause, end.line)
-            if port < far:
-                yield Cable(port, far, weaker(end.link, other.link) or usual)
-
-    def name(self, port: Port) -> str:
-        return f'port {port.number} of "{self.nodes[port.node].name}"'
+                cause = f'line {ends[far].line} gives port {far.number} of "{self.nodes[far.node].name}"'
+                raise self.error(f"the ends of a cable disagree: {cause} another port GUID", end.line)
+        return cables
 
     def finish(self, unterminated: str) -> Fabric:
         if self.open_preamble:
@@ -181,7 +165,7 @@ class _Reader:
                 "there is no Switch or Ca record, so this is not ibnetdiscover's output, nor any other fabric format",
                 self.source,
             )
-        cables = tuple(sorted(self.cables()))
+        cables = self.cables()
         if self.origin and self.origin[0] not in self.nodes:
             raise self.error(f"the node that the dump was taken from has no record. {CUT_OFF}", self.origin[2])
         # A cut in the last line's comment loses no cable, but could shorten a LID.

@@ -1,9 +1,16 @@
 """What sets each published method apart."""
 
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
 import pytest
 
 import routegen
 from routegen.analysis.verify import acceptable
+from routegen.engines import updown
+from routegen.flows.shortest import route_lightest
+from routegen.flows.trees import deeper_than
 
 
 @pytest.mark.parametrize("engine", ["dfsssp", "lash"])
@@ -76,3 +83,21 @@ def test_updown_takes_the_root_it_is_given():
 @pytest.mark.parametrize("engine", ["ranked", "nue", "updown", "dor"])
 def test_a_mesh_at_the_limit_of_hops(engine):
     assert routegen.verify(routegen.route(routegen.generate("mesh:58x6"), engine, effort="fast")).safe
+
+
+def test_paths_of_too_many_hops_are_shortened_whatever_the_engine(monkeypatch):
+    snake = [(row, column if row % 2 else 8 - column) for row in range(9) for column in range(9)]
+    grid = nx.grid_2d_graph(9, 9)
+    nx.set_edge_attributes(grid, dict.fromkeys(pairwise(snake), "4xHDR"), "rate")
+    fabric, honest = routegen.from_networkx(grid, hosts=1), updown.route
+
+    def winding(problem):
+        trees = problem.trees(problem.every_lid)
+        gbps = problem.fabric.channels.gbps
+        route_lightest(problem.graph, np.where(gbps == gbps.max(), 1.0, np.inf), trees)
+        assert len(deeper_than(problem.graph, trees, 63))
+        return honest(problem)._replace(ports=problem.table(trees.ports))
+
+    monkeypatch.setattr(updown, "route", winding)
+    findings = routegen.verify(routegen.route(fabric, "updown")).findings
+    assert "undelivered" not in [finding.kind for finding in findings]

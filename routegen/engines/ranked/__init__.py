@@ -11,8 +11,6 @@ from itertools import starmap
 import numpy as np
 
 from routegen.arrays import Bytes, ints
-from routegen.cdg.graph import hops_from
-from routegen.engines.multicast import shorten
 from routegen.engines.problem import Plan, Problem
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Starter, Starts
@@ -25,7 +23,6 @@ NORMAL = Effort(bargaining=30, tree_bargaining=3, polishing=4, settling=10)
 LONG = Effort(bargaining=100, tree_bargaining=10, polishing=12, settling=20)
 
 _PEAK_WEIGHT = 0.05  # a trial may give up 1% of bisection bandwidth for a highest load that is a fifth lower
-_NEVER_TOO_DEEP = 6  # hops across a fabric; no detour on such a one comes near the limit, so it is not looked for
 _TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # so many, below so many switch visits per round
 
 
@@ -118,8 +115,6 @@ def _plan(problem: Problem, search: Search) -> Plan:
     ports = np.vstack([planes[0], *(plane[:hosts] for plane in planes[1:])])
     if len(search.ranks) > 1:
         return Plan(problem.table(ports), search.multicast, problem.levels(search.pair_lane))
-    if hops_from(problem.graph, ints([0])).max() > _NEVER_TOO_DEEP:
-        shorten(problem.graph, problem.trees(problem.every_lid)._replace(ports=ports), search.multicast)
     return Plan(problem.table(ports), search.multicast)
 
 
