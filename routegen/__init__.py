@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from routegen.bundle.jobs import export as export
     from routegen.bundle.read import read_bundle as read_bundle
     from routegen.bundle.write import write_bundle as write_bundle
+    from routegen.comparison.jobs import assess as assess
+    from routegen.comparison.jobs import benchmark as benchmark
+    from routegen.comparison.results import Comparison as Comparison
     from routegen.engines import route as route
     from routegen.errors import InputError as InputError
     from routegen.errors import OutputError as OutputError
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from routegen.formats.fabrics import write_fabric as write_fabric
     from routegen.formats.live_tables import read_tables as read_tables
     from routegen.formats.traffic import read_traffic as read_traffic
+    from routegen.report.page import write_report as write_report
     from routegen.routing import Routing as Routing
 
 _MODULES = {
@@ -57,6 +61,8 @@ _MODULES = {
     "bundle.jobs": ("compute", "export"),
     "bundle.read": ("read_bundle",),
     "bundle.write": ("write_bundle",),
+    "comparison.jobs": ("assess", "benchmark"),
+    "comparison.results": ("Comparison",),
     "engines": ("route",),
     "errors": ("InputError", "OutputError", "RoutegenError", "RoutingError"),
     "fabric": ("Fabric",),
@@ -65,6 +71,7 @@ _MODULES = {
     "fabric.graphs": ("from_networkx", "to_networkx"),
     "formats.fabrics": ("read_fabric", "write_fabric"),
     "formats.traffic": ("read_traffic",),
+    "report.page": ("write_report",),
     "routing": ("Routing",),
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,13 @@ def real_dumps():
     if not (folder := os.environ.get("ROUTEGEN_FABRICS")):
         _unavailable("set ROUTEGEN_FABRICS to the folder of real clusters' dumps")
     return (ROOT / folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        _unavailable("needs chromium: apt-get install chromium")
+    return program
 
 
 @pytest.fixture

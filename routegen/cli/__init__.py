@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli import compute, diff, engines, export, generate, info, trace, verify
+from routegen.cli import benchmark, compute, diff, engines, export, generate, info, report, trace, verify
 from routegen.errors import RoutegenError
 from routegen.version import __version__
 
@@ -16,6 +16,8 @@ for _command in (
     verify.verify,
     diff.diff,
     trace.trace,
+    benchmark.benchmark,
+    report.report,
     export.export,
     generate.generate,
     engines.engines,

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from routegen.cli.common import AsJson, FabricFile, progress_shown, show
+
+
+def benchmark(
+    fabric: FabricFile,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Also write a page with plots.")
+    ] = None,
+    tables: Annotated[
+        list[str] | None,
+        typer.Option("--tables", metavar="TABLES", help="A bundle or a dump of tables to compare too; repeatable."),
+    ] = None,
+    engine: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run only this engine; repeatable.  [default: all]")
+    ] = None,
+    vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes that an engine may use.")] = 8,
+    effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Set every engine, and any given tables, side by side. Exits 1 if none is safe."""
+    from routegen.comparison import jobs
+    from routegen.report.comparison import comparison_lines
+
+    if output:
+        from routegen.report.page import check_page_name, write_report
+
+        check_page_name(output)
+    with progress_shown():
+        engines = engine and [name.lower() for name in engine]
+        found = jobs.benchmark(fabric, tables or (), engines=engines, lanes=vls, effort=effort, seed=seed)
+    show(found.as_json(), comparison_lines(found), as_json)
+    if output:
+        write_report(found, output)
+    raise typer.Exit(not found.best)

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from routegen.cli.common import AsJson, CablingFile, progress_shown, show
+
+
+def report(
+    tables: Annotated[str, typer.Argument(metavar="BUNDLE", help="A bundle, or tables with --fabric.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="The page.  [default: BUNDLE.html]")
+    ] = None,
+    fabric: CablingFile = None,
+    multicast: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
+    path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="Likewise.")] = None,
+    sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="Likewise.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML page with the verdict, plots and a picture of the fabric. Exits 1 if the tables are not safe."""
+    from routegen.comparison.jobs import assess
+    from routegen.fabric.model import printable
+    from routegen.report.comparison import comparison_lines
+    from routegen.report.page import check_page_name, write_report
+
+    page = output or Path(f"{'tables' if tables == '-' else Path(tables).resolve().name}.html")
+    check_page_name(page)
+    with progress_shown():
+        found = assess(tables, fabric, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl)
+        write_report(found, page)
+    lines = [*comparison_lines(found), f"\nWrote {printable(str(page))}"]
+    show(found.as_json() | {"page": str(page)}, lines, as_json)
+    raise typer.Exit(not found.best)

@@ -1,0 +1,1 @@
+"""Routings of one fabric, judged and measured alike."""

@@ -1,0 +1,119 @@
+"""`benchmark` and `assess`: from a fabric and tables to a `Comparison`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from routegen.analysis.changes import carried_over
+from routegen.analysis.figures import measure
+from routegen.analysis.verdict import Finding
+from routegen.analysis.verify import verify
+from routegen.bundle.audit import _stale_matrix_rows, is_bundle, read_sides
+from routegen.bundle.read import read_bundle
+from routegen.comparison.engines import engine_entries
+from routegen.comparison.results import Comparison, Entry
+from routegen.engines import ENGINES
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.fabric.lids import assign_lids
+from routegen.fabric.model import printable
+from routegen.formats.fabrics import read_fabric
+from routegen.formats.files import Source, name_of
+from routegen.formats.live_tables import read_tables
+from routegen.limits import MAX_LANES
+from routegen.progress import steps
+from routegen.routing import Routing
+
+Tables = Routing | Source
+
+
+def benchmark(
+    fabric: Fabric | Source,
+    tables: Source | Sequence[Source] | Mapping[str, Tables] = (),
+    *,
+    engines: Sequence[str] | None = None,
+    lanes: int = MAX_LANES,
+    effort: str = "normal",
+    seed: int = 1,
+) -> Comparison:
+    """Route with each engine, and set the results beside the given bundles, dumps of tables or named routings."""
+    fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
+    fabric.require_routable()
+    engines = list(ENGINES if engines is None else dict.fromkeys(engines))
+    if unknown := [engine for engine in engines if engine not in ENGINES]:
+        raise InputError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
+    if not engines and not tables:
+        raise InputError("there is nothing to compare; name an engine or give tables")
+    if not isinstance(tables, Mapping):
+        paths = [tables] if isinstance(tables, str | os.PathLike) else tables
+        tables = {name_of(path): path for path in paths}
+    # A name stands for one row, and a bundle is easily named after its engine.
+    entries = [
+        _given(name + " (given)" * (name.partition(" (")[0] in engines), each, fabric) for name, each in tables.items()
+    ]
+    numbered = assign_lids(fabric) if engines else fabric
+    for engine in steps("Routing", engines):
+        entries += map(_judged, engine_entries(numbered, engine, lanes, effort, seed))
+    return _compared(fabric, entries)
+
+
+def assess(tables: Tables, fabric: Fabric | Source | None = None, **more_dumps: Source | None) -> Comparison:
+    """Judge one routing, bundle or dump of tables. Bare tables need `fabric`, and take the options of `read_tables`."""
+    name = str(tables.settings.get("engine", "routing")) if isinstance(tables, Routing) else name_of(tables)
+    if fabric is None:
+        found = tables if isinstance(tables, Routing) else read_sides(tables)[0]
+        if isinstance(found, Fabric):
+            raise InputError("this is a fabric, and holds no tables; `benchmark` routes it and reports", name)
+        tables, fabric = found, found.fabric
+    fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
+    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)])
+
+
+def _given(name: str, tables: Tables, fabric: Fabric, **more_dumps: Source | None) -> Entry:
+    if not isinstance(tables, Routing) and not is_bundle(tables):
+        return _judged(Entry(printable(name), read_tables(fabric, tables, **more_dumps)))
+    if any(more_dumps.values()):
+        raise InputError("a bundle has its own multicast tree, SLs and lanes", name)
+    if not isinstance(tables, Routing):
+        made = read_bundle(tables)
+        return _judged(Entry(printable(name), carried_over(made, fabric)), *_stale_matrix_rows(made.fabric, fabric))
+    if set(tables.fabric.cables) != set(fabric.cables):
+        raise InputError("this routing is for another fabric", name)
+    return _judged(Entry(printable(name), tables))
+
+
+def _judged(entry: Entry, *known: Finding) -> Entry:
+    if not entry.routing:
+        return entry
+    verdict = verify(entry.routing)
+    verdict = replace(verdict, findings=(*known, *verdict.findings))
+    try:
+        return replace(entry, verdict=verdict, figures=measure(entry.routing))
+    except InputError:
+        return replace(entry, verdict=verdict)  # some host is not reached, and the verdict says which
+
+
+def _compared(fabric: Fabric, entries: list[Entry]) -> Comparison:
+    return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)))
+
+
+def _on_one_bound(entries: list[Entry]) -> list[Entry]:
+    """Each routing leads the search to another bound. All hold for the fabric, so every row gets the highest."""
+    best = max((each.figures for each in entries if each.figures), key=lambda each: each.lower_bound, default=None)
+    if not best or not best.lower_bound:
+        return entries
+    bound, method = best.lower_bound, best.bound_method
+    return [
+        replace(
+            each, figures=replace(old, lower_bound=bound, bound_method=method, gap=max(old.max_load / bound - 1, 0))
+        )
+        if (old := each.figures)
+        else each
+        for each in entries
+    ]
+
+
+def _merit(entry: Entry) -> tuple[float, ...]:
+    if not entry.routing or not entry.figures:
+        return 2, not entry.routing
+    return not entry.safe, round(entry.figures.max_load, 6), entry.routing.lanes, -entry.figures.ebb

@@ -1,0 +1,101 @@
+"""A comparison in words and cells, which the terminal and the page share."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from routegen.comparison.results import Comparison, Entry
+
+_NONE = "-"
+_FAULTS = {
+    "table": "a table is missing or damaged",
+    "multicast": "multicast is broken",
+    "undelivered": "some traffic does not arrive",
+    "credit_loop": "it has a credit loop",
+    "reply_loop": "replies close a credit loop",
+}
+
+
+class Cells(NamedTuple):
+    name: str
+    safe: str
+    lanes: str
+    load: str
+    gap: str
+    bisection: str
+    stretch: str
+    seconds: str
+
+
+HEADINGS = Cells("Routing", "Safe", "Lanes", "Highest load", "Above bound", "Bisection", "Stretch", "Routed in")
+
+
+def amount(load: float) -> str:
+    return f"{load:,.{0 if load >= 100 else 1}f}".removesuffix(".0")
+
+
+def cells(entry: Entry) -> Cells:
+    figures = entry.figures
+    return Cells(
+        entry.name,
+        "yes" if entry.safe else "NO" if entry.routing else "refuses",
+        str(entry.routing.lanes) if entry.routing else _NONE,
+        amount(figures.max_load) if figures else _NONE,
+        f"{figures.gap:,.1%}" if figures else _NONE,
+        f"{figures.ebb:.3f}" if figures else _NONE,
+        f"{figures.stretch:.3f}" if figures else _NONE,
+        _NONE if entry.seconds is None else f"{entry.seconds:.{2 if entry.seconds >= 0.1 else 3}f} s",
+    )
+
+
+def conclusions(comparison: Comparison) -> Iterator[tuple[bool, str]]:
+    """Sentences, the most urgent first, each with whether it is good news."""
+    best, entries = comparison.best, comparison.entries
+    for entry in entries:
+        if entry.verdict and not entry.safe:
+            faults = dict.fromkeys(_FAULTS[each.kind] for each in entry.verdict.findings if not each.lesser)
+            yield False, f"{entry.name} is not safe: {'; '.join(faults)}."
+    if not any(entry.routing for entry in entries):
+        yield False, "No engine that was tried can route this fabric."
+    for entry in entries:
+        if entry.routing and entry.safe and (entry is best or not entry.options):
+            lanes = "1 lane" if entry.routing.lanes == 1 else f"{entry.routing.lanes} lanes"
+            merit = " does best, and" * (entry is best and len(entries) > 1)
+            yield True, f"{entry.name.removesuffix(f' ({lanes})')}{merit} is safe on {lanes}."
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    """What the best routing gains over the given ones, and what it costs."""
+    if not (best := comparison.best) or not best.figures or not best.figures.max_load or not best.routing:
+        return
+    for entry in comparison.entries:
+        if entry is not best and entry.figures and not entry.options:
+            times = entry.figures.max_load / best.figures.max_load
+            yield f"Under {entry.name}, the busiest link carries {times:,.2f} times as much as under {best.name}."
+    if best.routing.lanes > 1:
+        yield "On more than one lane, tables are safe only if every job uses the SL that OpenSM gives its path."
+        plain = [each for each in comparison.entries if each.safe and each.routing and each.routing.lanes == 1]
+        if plain and plain[0].figures:
+            yield f"On one lane, {plain[0].name} is best, with a highest load of {amount(plain[0].figures.max_load)}."
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[str]:
+    yield from (sentence for _, sentence in conclusions(comparison))
+    yield from remarks(comparison)
+    yield ""
+    rows = [HEADINGS, *map(cells, comparison.entries)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *rest in rows:
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+    yield ""
+    if figures := next((entry.figures for entry in comparison.entries if entry.figures), None):
+        yield f"Loads are host pairs under all-to-all. No routing can go below {amount(figures.lower_bound)}."
+    for entry in comparison.entries:
+        yield from (f"{entry.name}: {note}." for note in notes(entry))
+
+
+def notes(entry: Entry) -> Iterator[str]:
+    if entry.reason:
+        yield entry.reason
+    if entry.verdict:
+        yield from (f"Lesser finding. {finding.message}" for finding in entry.verdict.findings if finding.lesser)
+        yield from (f"Not checked: {what}" for what in entry.verdict.unchecked)

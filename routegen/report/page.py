@@ -1,0 +1,86 @@
+"""The report: one HTML file that fetches nothing."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from routegen.arrays import Floats
+from routegen.comparison.results import Comparison
+from routegen.errors import InputError
+from routegen.fabric.model import printable
+from routegen.formats.files import Source, replace_files
+from routegen.report import comparison as words
+from routegen.report.picture import credit_loop, loads_of, picture
+from routegen.report.plots import COLOURS, line_plot, rendered
+from routegen.version import __version__
+
+_WIDEST_LINEAR = 8  # the highest load over the bound, past which a linear axis would flatten the good routings
+
+
+def check_page_name(path: Source) -> None:
+    """A browser needs the suffix, and it keeps a slip from overwriting a dump. Call it before long work."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError("a page's name ends in .html", str(path))
+
+
+def write_report(comparison: Comparison, path: Source) -> None:
+    """Write the page for what `benchmark` or `assess` found."""
+    check_page_name(path)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    fabric, routed = comparison.fabric, [entry for entry in comparison.entries if entry.routing]
+    loads = [loads_of(entry) for entry in routed]
+    drawn = picture(fabric, routed, loads)
+    alone = len(comparison.entries) == 1 and not comparison.entries[0].options
+    text = environment.get_template("page.html").render(
+        title=printable(Path(routed[0].name if alone else fabric.source).name or "Fabric"),
+        version=__version__,
+        counts=comparison.as_json()["fabric"],
+        comparison=comparison,
+        routed=routed,
+        words=words,
+        credit_loop=credit_loop,
+        colours=COLOURS,
+        spread=_embedded(_spread_plot(loads, drawn["bound"])) if drawn["bound"] else None,
+        picture=drawn,
+    )
+    replace_files({Path(path): [text.encode()]})
+
+
+def _spread_plot(loads: Sequence[Floats | None], bound: float) -> Figure:
+    """The busiest links set the pace, so a logarithmic axis gives them room."""
+    measured = [np.sort(load)[::-1] for load in loads if load is not None]
+    places = np.unique(np.geomspace(1, len(measured[0]), 400).round().astype(int))
+    series = {str(row): (places.tolist(), load[places - 1].tolist()) for row, load in enumerate(measured)}
+    figure = line_plot(series, "Links, from the busiest to the idlest", "Load (host pairs)")
+    axes = figure.axes[0]
+    axes.set_xscale("log")
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
+    axes.axhline(bound, color="0.35", linestyle="--", linewidth=1)
+    axes.annotate("lower bound", (1, bound), (0, -12), textcoords="offset points", color="0.35")
+    highest = max(load[0] for load in measured)
+    axes.set_ylim(0, 1.1 * highest)
+    if highest > _WIDEST_LINEAR * bound:
+        axes.set_ylim(bound / 10, 1.3 * highest)
+        axes.set_yscale("log")
+        axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+    axes.yaxis.set_major_formatter(lambda load, _: words.amount(load))
+    return figure
+
+
+def _embedded(figure: Figure) -> str:
+    """The page has one legend for all plots."""
+    if legend := figure.axes[0].get_legend():
+        legend.remove()
+    return f"data:image/svg+xml;base64,{b64encode(rendered(figure, 'svg')).decode()}"

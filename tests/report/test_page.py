@@ -1,0 +1,162 @@
+"""The page in a real browser. Switches are found by their pixels, as a reader finds them."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from playwright.sync_api import sync_playwright
+from scipy import ndimage
+
+import routegen
+from tests.support.fabrics import shortest_paths
+
+NASTY = "<script>"
+WORSE = '</script><img src=x onerror="alert(1)"><!-- {{ 7 * 7 }} $x^$'
+LOOP, CHOSEN = (212, 0, 200), (255, 212, 59)
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def shown(browser, tmp_path):
+    """Opens a comparison's page, which must fetch nothing, raise no error and open no dialog."""
+    page, faults, file = browser.new_page(viewport={"width": 1280, "height": 1000}), [], tmp_path / "page.html"
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url.startswith((file.as_uri(), "data:")) or faults.append(request.url))
+
+    def show(comparison):
+        routegen.write_report(comparison, file)
+        page.goto(file.as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield show
+    page.close()
+    assert not faults
+
+
+def picture(page):
+    page.evaluate("new Promise(requestAnimationFrame)")
+    return imread(io.BytesIO(page.locator("canvas").screenshot()))[:, :, :3] * 255
+
+
+def pixels(page, colour):
+    return abs(picture(page) - colour).max(axis=2) < 4
+
+
+def point_at(page, name):
+    """Search for a switch, point at its mark, and return what the page says about it."""
+    page.fill("#find", name)
+    y, x = ndimage.center_of_mass(ndimage.binary_erosion(pixels(page, CHOSEN), iterations=2))
+    page.hover("canvas", position={"x": x, "y": y})
+    return page.inner_text("#tip")
+
+
+@pytest.fixture(scope="module")
+def ring():
+    fabric = routegen.generate("torus:7", hosts=1)
+    host = fabric.endpoints.ports[fabric.hosts[3]].node
+    names = {fabric.switches[0].guid: NASTY, fabric.switches[1].guid: WORSE, host: "<b>node</b>"}
+    nodes = {guid: node._replace(name=names.get(guid, node.name)) for guid, node in fabric.nodes.items()}
+    fabric = replace(fabric, nodes=nodes, source="<i>ring")
+    return routegen.benchmark(fabric, {WORSE.replace("/", ""): shortest_paths(fabric)}, lanes=1)
+
+
+def test_the_verdict_comes_first_and_the_table_has_every_row(shown, ring):
+    page = shown(ring)
+    assert page.locator("section").first.locator("h1").all_inner_texts() == [
+        f"{WORSE.replace('/', '')} is not safe: it has a credit loop.",
+        f"{ring.best.name} does best, and is safe on 1 lane.",
+    ]
+    for entry, row in zip(ring.entries, page.locator("tbody").all(), strict=True):
+        cells = row.locator("th, td").all_inner_texts()
+        assert cells[0] == entry.name
+        assert entry.reason in row.inner_text()
+        assert not entry.figures or float(cells[3]) == entry.figures.max_load
+
+
+def test_names_stay_text(shown, ring):
+    page = shown(ring)
+    assert page.title().startswith("<i>ring")
+    assert point_at(page, NASTY).startswith(f"{NASTY}\n")
+    assert point_at(page, "onerror").startswith(f"{WORSE}\n")
+    assert "Hosts (1): <b>node</b>" in point_at(page, "<B>node")
+    assert f'"{WORSE}"' in page.text_content("details")
+    assert NASTY in page.inner_text("#busiest")
+    assert (page.locator("script").count(), page.locator("[onerror]").count()) == (2, 0)
+
+
+def test_the_credit_loop_is_marked_on_its_own_cables_and_only_for_its_routing(shown):
+    unsafe = shortest_paths(routegen.generate("random:30x4"))
+    found = routegen.benchmark(unsafe.fabric, {"live": unsafe}, engines=["updown"])
+    cycle, page = routegen.verify(unsafe).findings[0].cycle, shown(found)
+    badges = ndimage.binary_erosion(ndimage.binary_closing(pixels(page, LOOP), iterations=2), iterations=3)
+    (numbered, count), under = ndimage.label(badges), set()
+    for y, x in ndimage.center_of_mass(badges, numbered, range(1, count + 1)):
+        page.hover("canvas", position={"x": x, "y": y})
+        under.add(frozenset(page.inner_text("#tip").splitlines()[0].split(" \N{EN DASH} ")))
+    assert {each for each in under if len(each) == 2} == {
+        frozenset(end.split('"')[1] for end in (step.leaves, step.enters)) for step in cycle
+    }
+    page.click("fieldset >> text=updown")
+    assert not pixels(page, LOOP).any()
+    assert page.locator("#loop-key").is_hidden()
+
+
+def test_over_a_thousand_switches_can_be_searched_zoomed_and_read(shown, tmp_path):
+    routing = routegen.route(routegen.fail(routegen.generate("fattree3:30", hosts=2), cables=40), "updown")
+    fabric, loads, page = routing.fabric, routegen.channel_loads(routing), shown(routegen.assess(routing))
+    assert len(fabric.switches) > 1000
+    assert (tmp_path / "page.html").stat().st_size < 1 << 20
+    load, near = page.locator("#busiest li").first.inner_text().split(" → ")[0].splitlines()
+    exits = map(fabric.exit_of, np.flatnonzero(loads == loads.max()))
+    assert load == f"{loads.max():,.0f}"
+    assert near in {f"{fabric.nodes[port.node].name} port {port.number}" for port in exits}
+    assert point_at(page, "spine-17-12").startswith("spine-17-12\n")
+    page.keyboard.down("Control")
+    for _ in range(6):
+        page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    assert point_at(page, "spine-17-13").startswith("spine-17-13\n")
+    assert page.inner_text("#found") == "1 of 1,125 switches"
+
+
+def test_colour_follows_load(shown):
+    found = routegen.benchmark(routegen.generate("torus:8x8"), engines=["ranked", "nue"], lanes=1)
+    page = shown(found)
+
+    def warm():
+        red, green, _ = picture(page).T
+        return (red - green > 100).sum()
+
+    assert found.entries[0].figures.gap < 0.7 < 2 < found.entries[1].figures.gap
+    assert warm() == 0
+    page.click("fieldset >> text=nue")
+    assert warm() > 100
+
+
+def test_a_phone_needs_no_sideways_scrolling(shown, ring):
+    page = shown(ring)
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_one_switch_has_a_page_too(shown):
+    whole = routegen.generate("mesh:2", hosts=3)
+    page = shown(routegen.assess(routegen.route(routegen.fail(whole, switches=1))))
+    assert "Hosts (3)" in point_at(page, "sw")
+
+
+def test_a_real_clusters_damaged_table_is_named(shown, real_dumps):
+    found = routegen.assess(real_dumps / "plafrim2.ibroutes", real_dumps / "plafrim2.ports")
+    (routing,) = (entry.routing for entry in found.entries)
+    page = shown(found)
+    assert "a table is missing or damaged" in page.inner_text("h1")
+    assert "missing or damaged" in point_at(page, f"{routing.fabric.switches[min(routing.damaged)].guid:x}")
