@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from routegen.cli.common import AsJson, FabricFile, progress_shown, show
+from routegen.cli.common import AsJson, FabricFile, engine_names, progress_shown, show
 
 
 def benchmark(
@@ -16,7 +16,10 @@ def benchmark(
         typer.Option("--tables", metavar="TABLES", help="A bundle or a dump of tables to compare too; repeatable."),
     ] = None,
     engine: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Run only this engine; repeatable.  [default: all]")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Run only this engine; repeatable.  [default: all]", autocompletion=engine_names
+        ),
     ] = None,
     vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes that an engine may use.")] = 8,
     effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",

@@ -17,6 +17,13 @@ CablingFile = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
+def engine_names() -> list[str]:
+    """For the shell's completion."""
+    from routegen.engines import ENGINES
+
+    return list(ENGINES)
+
+
 def show(data: Any, lines: Iterable[str], as_json: bool) -> None:
     text = json.dumps(data, indent=2) if as_json else "\n".join(lines)
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

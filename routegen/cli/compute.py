@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from routegen.cli.common import AsJson, FabricFile, progress_shown, show
+from routegen.cli.common import AsJson, FabricFile, engine_names, progress_shown, show
 
 
 def compute(
@@ -11,7 +11,7 @@ def compute(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="The bundle.  [default: NAME.routes]")
     ] = None,
-    engine: Annotated[str, typer.Option(help="See `routegen engines`.")] = "ranked",
+    engine: Annotated[str, typer.Option(help="See `routegen engines`.", autocompletion=engine_names)] = "ranked",
     vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes to use.")] = 1,
     effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same tables.")] = 1,
