@@ -46,8 +46,12 @@ if TYPE_CHECKING:
     from routegen.formats.fabrics import write_fabric as write_fabric
     from routegen.formats.live_tables import read_tables as read_tables
     from routegen.formats.traffic import read_traffic as read_traffic
+    from routegen.ranks import on_all_ranks as on_all_ranks
     from routegen.report.page import write_report as write_report
     from routegen.routing import Routing as Routing
+    from routegen.sim.arbitration import TrafficClass as TrafficClass
+    from routegen.sim.settings import Router as Router
+    from routegen.sim.sweep import simulate as simulate
 
 _MODULES = {
     "analysis.differences": ("diff",),
@@ -72,7 +76,11 @@ _MODULES = {
     "formats.fabrics": ("read_fabric", "write_fabric"),
     "formats.traffic": ("read_traffic",),
     "report.page": ("write_report",),
+    "ranks": ("on_all_ranks",),
     "routing": ("Routing",),
+    "sim.arbitration": ("TrafficClass",),
+    "sim.settings": ("Router",),
+    "sim.sweep": ("simulate",),
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
 

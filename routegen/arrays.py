@@ -11,6 +11,8 @@ Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Records = NDArray[Any]  # of a structured type
+Record = Any  # one of them, which refers into its array
 
 
 def ints(values: Any) -> Ints:

@@ -8,23 +8,27 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reassociation vectorises sums. Infinities keep their meaning, as kernels use them for "no path".
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+_methods: set[str] = set()
 
 
 # Casts for kernels. An unsigned index skips the check for negative ones; a wide argument avoids a second compilation.
 unsigned = cast(Callable[[int], int], np.uint32)
 wide = cast(Callable[[int], int], np.int64)
+lowest_bit = cast(Callable[[int], int], trailing_zeros)
 
 
 @cache
@@ -55,6 +59,15 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It is inlined into them."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def method(function: Function) -> Function:
+    """Let kernels call a method of a `NamedTuple`. The class picks the code at compile time, so the choice is free."""
+    if (name := function.__name__) not in _methods:
+        _methods.add(name)
+        register = overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS | {"forceinline": True})
+        register(wraps(function)(lambda self, *_: getattr(self.instance_class, name, None)))
+    return function
 
 
 @contextmanager

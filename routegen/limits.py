@@ -9,3 +9,6 @@ SERVICE_LEVELS = 16
 MAX_HOPS = 63  # switch to switch, for a path and across the multicast tree
 MAX_TURNS = 2**31 - 1  # they are indexed with 32 bits
 MAX_TEXT_BYTES = 256 << 20  # after decompression; forwarding tables are streamed and have no such limit
+MAX_SIMULATED_NODES = 1 << 22  # of a shape that is routed from coordinates
+MAX_SIMULATED_BUFFERS = 1 << 27
+MAX_TICKS = 2**31 - 2**24  # the simulator's clock has 32 bits

@@ -32,13 +32,19 @@ class Figures:
         return {key: round(value, 4) if isinstance(value, float) else value for key, value in asdict(self).items()}
 
 
-def _host_trees(routing: Routing, traffic: Traffic | None) -> Trees:
-    """The trees of the hosts' base LIDs, which is what jobs use unless they ask for more."""
+def require_delivery(routing: Routing) -> None:
+    """Raise unless every host reaches every host's base LID, which is what jobs use unless they ask for more."""
     fabric, hosts = routing.fabric, routing.fabric.hosts
     lids = fabric.endpoints.lid[hosts]
     _, failures, culprit = walk_tables(routing, Counted.NOTHING_ELSE)
     if np.isin(culprit[lids][failures[lids] > 0], fabric.endpoints.switch[hosts]).any():
-        raise InputError("these tables do not deliver between all hosts, so they have no load figures")
+        raise InputError("these tables do not deliver between all hosts, so they cannot be measured; see `verify`")
+
+
+def _host_trees(routing: Routing, traffic: Traffic | None) -> Trees:
+    require_delivery(routing)
+    fabric, hosts = routing.fabric, routing.fabric.hosts
+    lids = fabric.endpoints.lid[hosts]
     row, supply = traffic or all_to_all(fabric)
     return Trees(fabric.endpoints.switch[hosts], row[hosts], supply, routing.ports[lids])
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli import benchmark, compute, diff, engines, export, generate, info, report, trace, verify
+from routegen.cli import benchmark, compute, diff, engines, export, generate, info, report, simulate, trace, verify
+from routegen.cli.simulate import SeveralLoads
 from routegen.errors import RoutegenError
 from routegen.version import __version__
 
@@ -16,13 +17,14 @@ for _command in (
     verify.verify,
     diff.diff,
     trace.trace,
+    simulate.simulate,
     benchmark.benchmark,
     report.report,
     export.export,
     generate.generate,
     engines.engines,
 ):
-    app.command()(_command)
+    app.command(cls=SeveralLoads)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -35,24 +35,33 @@ SHAPES = {
 }
 
 
-def generate(
-    shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1
-) -> Fabric:
-    """`hosts` is per switch that has any; more than a fat tree's usual number tapers it."""
+def parse_shape(shape: str) -> tuple[str, tuple[int, ...]]:
+    """A key of `SHAPES`, and sizes that its layout takes."""
     name, *sizes = re.split(r"[:\s,]+|(?<=\d)[x\u00d7]", shape.strip().lower())
     name = re.sub(r"[-_]", "", name).replace("+", "plus")
     if name not in SHAPES:
         choices = ", ".join(f"{name}:{each.sizes}" for name, each in SHAPES.items())
         raise InputError(f"there is no shape {name!r}; choose from {choices}")
-    signature, usage = inspect.signature(SHAPES[name].layout), f"write {name}:{SHAPES[name].sizes}"
+    usage = f"write {name}:{SHAPES[name].sizes}"
     if not sizes or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", size) for size in sizes):
         raise InputError(f"sizes are whole numbers from 1; {usage}", shape)
     try:
-        arguments = signature.bind(*map(int, sizes), **{"seed": seed} if "seed" in signature.parameters else {})
+        inspect.signature(SHAPES[name].layout).bind(*sizes, **_seeded(name, 0))
     except TypeError:
         raise InputError(f"that is the wrong number of sizes; {usage}", shape) from None
+    return name, tuple(map(int, sizes))
 
-    layout = SHAPES[name].layout(*arguments.args, **arguments.kwargs)
+
+def _seeded(name: str, seed: int) -> dict[str, int]:
+    return {"seed": seed} if "seed" in inspect.signature(SHAPES[name].layout).parameters else {}
+
+
+def generate(
+    shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1
+) -> Fabric:
+    """`hosts` is per switch that has any; more than a fat tree's usual number tapers it."""
+    name, sizes = parse_shape(shape)
+    layout = SHAPES[name].layout(*sizes, **_seeded(name, seed))
     if layout.switches > MAX_LID:
         raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", shape)
     if layout.degree * parallel > MAX_PORTS:

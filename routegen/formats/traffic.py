@@ -3,13 +3,13 @@
 import csv
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
 import numpy as np
 
-from routegen.arrays import Ints, ints
+from routegen.arrays import Bools, Ints, ints
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.model import guid_or_name, printable
@@ -29,36 +29,50 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     Either is a GUID, a node name, a host name or a pattern with `*`, `?` or `[...]`. Amounts of a pair add up.
     """
     ends, switches = fabric.endpoints, len(fabric.switches)
-    names = [" ".join(fabric.nodes[ends.ports[host].node].name.casefold().split()) for host in fabric.hosts.tolist()]
-
-    @cache
-    def hosts(text: str) -> Ints:
-        found, pattern = fabric.find(text), guid_or_name(text)
-        if not found and isinstance(pattern, str) and set(pattern) & set("*?["):
-            found = fabric.hosts[
-                [fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern} *") for name in names]
-            ].tolist()
-        return ints([endpoint for endpoint in found if ends.is_host[endpoint]])
-
-    received: dict[str, np.ndarray] = {}
-    for line, sender, receiver, amount in _flows(source):
-        for text in (sender, receiver):
-            if not len(hosts(text)):
-                raise InputError(printable(f'no host matches "{text}"'), name_of(source), line)
-        if receiver not in received:
-            received[receiver] = np.zeros(switches)
-        np.add.at(received[receiver], ends.switch[hosts(sender)], amount)
+    received: dict[bytes, np.ndarray] = {}
+    for _, senders, receivers, amount in read_flows(source, endpoint_finder(fabric, ends.is_host)):
+        if (key := receivers.tobytes()) not in received:
+            received[key] = np.zeros(switches)
+        np.add.at(received[key], ends.switch[senders], amount)
 
     # Hosts that are named by the same destinations share a row.
-    named: list[tuple[str, ...]] = [()] * len(ends.ports)
+    named: list[tuple[bytes, ...]] = [()] * len(ends.ports)
     for receiver in received:
-        for endpoint in hosts(receiver).tolist():
+        for endpoint in np.frombuffer(receiver, np.int32).tolist():
             named[endpoint] += (receiver,)
     rows = {key: row for row, key in enumerate(dict.fromkeys(named))}
     supply = np.array([sum((received[receiver] for receiver in key), np.zeros(switches)) for key in rows])
     if not supply.any():
         raise InputError("the file holds no traffic", name_of(source))
     return Traffic(ints([rows[key] for key in named]), supply)
+
+
+def endpoint_finder(fabric: Fabric, among: Bools) -> Callable[[str], Ints]:
+    """A function from a GUID, name or pattern to those of some endpoints that it stands for."""
+    candidates = np.flatnonzero(among)
+    ports = [fabric.endpoints.ports[each] for each in candidates.tolist()]
+    names = [" ".join(fabric.nodes[port.node].name.casefold().split()) for port in ports]
+
+    def find(text: str) -> Ints:
+        found, pattern = fabric.find(text), guid_or_name(text)
+        if not found and isinstance(pattern, str) and set(pattern) & set("*?["):
+            matches = [fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern} *") for name in names]
+            found = candidates[matches].tolist()
+        return ints([endpoint for endpoint in found if among[endpoint]])
+
+    return find
+
+
+def read_flows(
+    source: Source, find: Callable[[str], Ints], what: str = "host"
+) -> Iterator[tuple[int, Ints, Ints, float]]:
+    """Each entry's line, what `find` makes of its source and of its destination, and its amount."""
+    find = cache(find)
+    for line, sender, receiver, amount in _flows(source):
+        for text in (sender, receiver):
+            if not len(find(text)):
+                raise InputError(printable(f'no {what} matches "{text}"'), name_of(source), line)
+        yield line, find(sender), find(receiver), amount
 
 
 def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:

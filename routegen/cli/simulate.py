@@ -1,0 +1,136 @@
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from routegen.cli.common import AsJson, CablingFile, progress_shown, show
+from routegen.errors import InputError
+from routegen.sim.settings import Router
+
+_NUMBERS = re.compile(r"[\d.][\d.,:e-]*")
+_MOST_LOADS = 1000
+
+Classes = Annotated[
+    list[str] | None,
+    typer.Option("--class", metavar="NAME:SHARE", help="A traffic class. May go on: ,high ,traffic=T ,load=L"),
+]
+PlotFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a plot: .svg, .png or .pdf.")]
+
+
+class SeveralLoads(TyperCommand):
+    """Lets `--load` take all the numbers that follow it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt: list[str] = []
+        for word in args:
+            spelt += ["--load", word] if spelt[-2:-1] == ["--load"] and _NUMBERS.fullmatch(word) else [word]
+        return super().parse_args(ctx, spelt)
+
+
+def _loads(text: str) -> list[float]:
+    try:
+        if ":" not in text:
+            return [float(each) for each in text.replace(",", " ").split()] or [float(text)]
+        first, last, step = map(float, text.split(":"))
+        if 0 <= (steps := (last - first) / step + 1e-9) < _MOST_LOADS:
+            return [round(first + step * each, 9) for each in range(int(steps) + 1)]
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise InputError(f"{text!r} is no load; write 0.3, or FIRST:LAST:STEP for up to {_MOST_LOADS:,} loads")
+
+
+def simulate(
+    subject: Annotated[
+        str, typer.Argument(metavar="BUNDLE", help="A bundle, tables with --fabric, a fabric, or a shape: torus:8x8.")
+    ],
+    fabric: CablingFile = None,
+    traffic: Annotated[str, typer.Option(metavar="T", help="A pattern, or a CSV file.")] = "uniform",
+    load: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="L ...", help="Flits per host per cycle, or FIRST:LAST:STEP.  [default: up to saturation]"
+        ),
+    ] = None,
+    saturation: Annotated[bool, typer.Option("--saturation", help="Search for the saturation point too.")] = False,
+    message: Annotated[
+        float | None, typer.Option(metavar="BYTES", help="Close the loop: send so much, and report the time taken.")
+    ] = None,
+    cycles: Annotated[int | None, typer.Option(help="To measure.  [default: 10000; fewer if large]")] = None,
+    warmup: Annotated[int | None, typer.Option(help="Cycles before that.  [default: a fifth]")] = None,
+    seed: int = 1,
+    to_self: Annotated[bool, typer.Option("--to-self", help="A host may pick itself as destination.")] = False,
+    switching: Annotated[str, typer.Option(help="cut-through or wormhole.")] = Router.switching,
+    packet_flits: Annotated[int, typer.Option("--packet-flits", "--packet")] = Router.packet_flits,
+    buffer_flits: Annotated[
+        int, typer.Option("--buffer-flits", "--buffer", help="For each lane of each input.")
+    ] = Router.buffer_flits,
+    flit_bytes: int = Router.flit_bytes,
+    switch_delay: Annotated[int, typer.Option(help="In cycles, like the next three.")] = Router.switch_delay,
+    link_delay: int = Router.link_delay,
+    credit_delay: Annotated[int, typer.Option(help="On top of the link's.")] = Router.credit_delay,
+    packet_gap: Annotated[int, typer.Option(help="Idle time between two packets on a lane.")] = Router.packet_gap,
+    cable_delays: Annotated[str | None, typer.Option(metavar="FILE", help="CSV of switch, switch, cycles.")] = None,
+    rate: Annotated[str | None, typer.Option(help="Of a shape's cables.  [default: 4xEDR]")] = None,
+    output_flits: Annotated[int, typer.Option(help="Give each output a buffer of this size.")] = 0,
+    adaptive_lanes: Annotated[int, typer.Option(help="Route adaptively on so many more lanes.")] = 0,
+    set_aside: Annotated[int, typer.Option(help="Queues for congested flows at each input.")] = 0,
+    broadcast: Annotated[float, typer.Option(help="The share of messages that go to all hosts.")] = 0,
+    classes: Classes = None,
+    plot: PlotFile = None,
+    links: Annotated[str | None, typer.Option(metavar="FILE", help="Write each cable's use as CSV.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate traffic flit by flit, for throughput and latency. Exits 1 on a deadlock.
+
+    \b
+    Patterns: uniform, permutation, shift[:HOSTS], transpose, bit-complement, tornado, neighbour, far,
+              hotspot[:SHARE], incast[:SHARE], all-to-all, all-reduce
+    """
+    if as_csv and as_json:
+        raise InputError("choose --csv or --json")
+    loads = [each for text in load for each in _loads(text)] if load else None
+    delays = switch_delay, link_delay, credit_delay, packet_gap
+    kind = output_flits, adaptive_lanes, set_aside
+    router = Router(switching.lower(), packet_flits, buffer_flits, flit_bytes, *delays, *kind)
+
+    from routegen.formats.files import replace_files
+    from routegen.ranks import on_all_ranks
+    from routegen.report import simulation as report
+    from routegen.sim import sweep
+
+    if plot:
+        from routegen.report.plots import plot_format, save_plot
+
+        plot_format(plot)
+    with on_all_ranks() as team, progress_shown():
+        result = sweep.simulate(
+            subject,
+            traffic,
+            loads,
+            router=router,
+            cycles=cycles,
+            warmup=warmup,
+            seed=seed,
+            find_saturation=saturation,
+            message=message,
+            broadcast=broadcast,
+            classes=classes or (),
+            to_self=to_self,
+            links=bool(links),
+            dump=fabric,
+            rate=rate,
+            cable_delays=cable_delays,
+        )
+    if team.rank:
+        return
+    show(
+        result.as_json(), report.points_csv(result).splitlines() if as_csv else report.simulation_lines(result), as_json
+    )
+    if links:
+        replace_files({Path(links): [report.links_csv(result).encode()]})
+    if plot:
+        save_plot(report.simulation_plot(result), plot)
+    raise typer.Exit(bool(result.deadlock))

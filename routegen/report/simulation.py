@@ -1,0 +1,119 @@
+"""A simulation's results as terminal lines, CSV and a plot."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any
+
+from routegen.fabric.model import printable
+from routegen.report.columns import aligned
+from routegen.sim.results import Point, Simulation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NOT_IN_CSV = ("classes", "busiest_link")
+
+
+def _number(value: float | None, digits: int, error: float | None = None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.{digits}f}" + ("" if error is None else f" ±{error:,.{digits}f}")
+
+
+def _cells(point: Point) -> dict[str, str]:
+    cells = {
+        "Offered": _number(point.offered, 3),
+        "Accepted": _number(point.accepted, 3, point.accepted_error),
+        "Gb/s": _number(point.gbps, 1),
+        "Latency": _number(point.latency, 1, point.latency_error),
+        "99%": _number(point.latency_p99, 0),
+        "Latency µs": _number(point.latency_us, 2),
+        "99% µs": _number(point.latency_p99_us, 2),
+        "Broadcast": _number(point.broadcast_latency, 1),
+        "Victims": "-" if point.victims is None else f"{point.victims:.0%}",
+        "Busiest link": f"{point.busiest_link.use:.0%}",
+    }
+    return cells | {"": "deadlock" if point.deadlock else "saturated" if point.saturated else "-"}
+
+
+def simulation_lines(result: Simulation) -> Iterator[str]:
+    router, points = result.router, result.points
+    length = f", {result.cycles:,} cycles after {result.warmup:,} to warm up" if result.cycles else ", closed loop"
+    yield f"{result.hosts:,} hosts, {printable(result.traffic)} traffic, {router.switching}{length}."
+    yield f"Throughput is in flits per host per cycle, and latency in cycles of {result.cycle_ns:.3g} ns.\n"
+    rows = [_cells(point) for point in points]
+    used = [heading for heading in rows[0] if any(row[heading] != "-" for row in rows)]
+    yield from aligned([used, *([row[each] if each or row[each] != "-" else "" for each in used] for row in rows)])
+    if points[0].classes:
+        yield ""
+        yield from aligned([["Class", "Share", "Offered", "Accepted", "Part", "Latency"], *_class_rows(points)], 1)
+    yield ""
+    for point in points:
+        if point.completion is not None:
+            yield f"All was delivered after {point.completion:,.0f} cycles, or {point.completion_us:,.2f} µs."
+    if result.saturation is not None:
+        yield f"Saturates at {result.saturation:.3f}, or {result.saturation_gbps:,.1f} Gb/s for each host."
+    else:
+        hops = sum(point.packet_hops for point in points)
+        yield f"{hops:,} packet hops in {result.seconds:,.2f} s, {hops / result.seconds / 1e6:,.1f} million a second."
+    if result.deadlock:
+        yield f"\nDEADLOCK. These {len(result.deadlock)} buffers are full, and each waits for the next:"
+        for each in result.deadlock:
+            kind = "" if each.buffer == "input" else f"{each.buffer} buffer, "
+            yield f"  {each.leaves} -> {each.enters}: {kind}lane {each.lane}, {each.flits} flits"
+
+
+def _class_rows(points: Sequence[Point]) -> Iterator[list[str]]:
+    for point in points:
+        for each in point.classes:
+            part = f"{each.accepted / point.accepted:.1%}" if point.accepted else "-"
+            rates = _number(each.offered, 3), _number(each.accepted, 3)
+            yield [printable(each.name), f"{each.share:.1%}", *rates, part, _number(each.latency, 1)]
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def points_csv(result: Simulation) -> str:
+    rows = [
+        {key: value for key, value in point.items() if key not in _NOT_IN_CSV}
+        | {"busiest_link": point["busiest_link"]["use"]}
+        | {f"{key}_{printable(c['name'])}": c[key] for c in point["classes"] for key in ("accepted", "latency")}
+        for point in result.as_json()["points"]
+    ]
+    return _csv([rows[0], *(row.values() for row in rows)])
+
+
+def links_csv(result: Simulation) -> str:
+    rows = ((point.offered, *astuple(link)) for point in result.points for link in point.links)
+    return _csv([("offered", "leaves", "enters", "use"), *rows])
+
+
+def simulation_plot(result: Simulation) -> "Figure":
+    """Latency against load; or throughput, where classes or a hotspot's victims are the point."""
+    from routegen.report.plots import Series, line_plot
+
+    points = sorted(result.points, key=lambda point: point.offered or 0)
+    offered, label = [point.offered or point.accepted for point in points], "flits per host per cycle"
+    series: Series
+    if points[0].classes:
+        names = enumerate(each.name for each in points[0].classes)
+        series = {name: (offered, [point.classes[at].accepted for point in points]) for at, name in names}
+        return line_plot(series, f"Offered, {label}", f"Accepted, {label}", result.traffic)
+    if points[0].victims is not None:
+        series = {"victims": (offered, [point.victims for point in points])}
+        return line_plot(series, f"Offered, {label}", "Share of their traffic that is accepted", result.traffic)
+    # Past saturation latency only grows with the run's length, and would flatten the rest.
+    steady = [point for point in points if not point.saturated] or points
+    kinds = {"mean": "latency", "99th percentile": "latency_p99", "broadcast": "broadcast_latency"}
+    series = {
+        name: ([point.offered or point.accepted for point in steady], [getattr(point, key) for point in steady])
+        for name, key in kinds.items()
+        if any(getattr(point, key) is not None for point in steady)
+    }
+    return line_plot(series, f"Offered, {label}", f"Latency, cycles of {result.cycle_ns:.3g} ns", result.traffic)

@@ -1,0 +1,122 @@
+"""Congestion management: packets bound through the root of a congestion tree wait in queues of their own.
+
+Each input has a few more ports, whose queues are its set-aside queues. One is taken for a root, which is an output
+anywhere ahead, when the input's own queue grows behind that output, or when the next switch says that it has such a
+queue. That switch also says stop and go, and when its queue is free again.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.arrays import Array, Record, Records
+from routegen.compiled import helper, kernel, method
+from routegen.sim.kernel.events import post
+from routegen.sim.kernel.routes import Routes
+from routegen.sim.kernel.state import CREDITS, HOST, NONE, SET_ASIDE, Rules, State
+from routegen.sim.kernel.steering import Steering, request, routed_lane
+
+FREE, GO, STOP = range(3)
+ROOT = np.dtype([("place", "i4"), ("outlet", "i2"), ("signal", "i2"), ("held", "i4")], align=True)
+
+
+class _SetAside(NamedTuple):
+    own: Records  # [queue, k]: what its k-th set-aside queue holds, and the last signal about it
+    ahead: Records  # [lane, k]: the same of the queue that it leads to
+    threshold: int  # flits in a queue that mean congestion, and that stop the switch before
+
+
+class SetAside(Steering, _SetAside):
+    @method
+    def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
+        queue = state.queues[index]
+        inlet, out = state.ports[queue["port"]], routed_lane(state, rules, routes, queue)
+        if inlet["kind"] != HOST and inlet["kind"] != SET_ASIDE:
+            aside = _classify(self, state, rules, routes, index, out)
+            if aside != NONE:
+                self.own[index, aside]["held"] += rules.packet_flits
+                queue["need"], out = rules.span, index + (1 + aside) * inlet["size"] * rules.width
+        request(state, index, out)
+
+    @method
+    def holds_back(self, state: State, routes: Routes, queue: Record) -> bool:
+        return _stopped_by(self, state, routes, queue) != NONE
+
+    @method
+    def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:
+        leaves = state.ports[state.queues[index]["port"]]["kind"] == SET_ASIDE
+        side = index if leaves else out
+        port = state.queues[side]["port"]
+        if state.ports[port]["kind"] != SET_ASIDE:
+            return
+        size = state.ports[port]["size"]
+        copy = (port - state.ports[port]["base"]) // size
+        root, inlet = self.own[side - copy * size * rules.width, copy - 1], state.ports[port - copy * size]
+        root["held"] -= rules.packet_flits * leaves
+        signal = STOP if root["held"] >= self.threshold else GO if root["held"] else FREE
+        if signal != root["signal"] and (signal == STOP or root["signal"] != FREE):
+            root["signal"] = signal
+            # A notice travels as credits do. Its negative count says which queue it is about, and the signal.
+            time, lane = state.meter[0]["now"] + inlet["credit_delay"], side + (inlet["peer"] - port) * rules.width
+            post(state, CREDITS, time, lane, root["place"], -3 * copy + signal, root["outlet"])
+
+    @method
+    def takes_notice(self, event: Record) -> bool:
+        if event["count"] > 0:
+            return False
+        root = self.ahead[event["target"], -(event["count"] // 3) - 1]
+        root["place"], root["outlet"], root["signal"] = event["packet"], event["period"], event["count"] % 3
+        return True
+
+
+@helper
+def _stopped_by(policy: SetAside, state: State, routes: Routes, queue: Record) -> int:
+    for aside in range(policy.ahead.shape[1]):
+        root = policy.ahead[queue["out"], aside]
+        if root["signal"] == STOP and _hops_to(state, routes, queue, root) != NONE:
+            return aside
+    return NONE
+
+
+@kernel
+def find_stops(policy: SetAside, state: State, routes: Routes, queues: Array, found: Array) -> None:
+    """For each of some queues, the set-aside queue ahead that has told its head to stop, if one has."""
+    for at in range(len(queues)):
+        found[at] = _stopped_by(policy, state, routes, state.queues[queues[at]])
+
+
+@helper
+def _hops_to(state: State, routes: Routes, queue: Record, root: Record) -> int:
+    """How far ahead the head's path leaves by the root, or `NONE` if it does not."""
+    place, address, hops = state.ports[queue["port"]]["place"], state.packets[queue["head"]]["address"], 0
+    while place != NONE and place != root["place"]:
+        place, hops = routes.place_beyond(place, routes.exit_at(place, address)), hops + 1
+    return hops if place != NONE and routes.exit_at(place, address) == root["outlet"] else NONE
+
+
+@helper
+def _classify(policy: SetAside, state: State, rules: Rules, routes: Routes, index: int, out: int) -> int:
+    """The set-aside queue for a head, if any. The farthest root wins, as a nearer one may be a branch of its tree."""
+    queue, best, farthest, unused = state.queues[index], NONE, NONE, NONE
+    for aside in range(policy.own.shape[1]):
+        root = policy.own[index, aside]
+        hops = _hops_to(state, routes, queue, root) if root["held"] else NONE
+        if hops > farthest:
+            best, farthest = aside, hops
+        if not root["held"]:
+            unused = aside
+    if unused == NONE:
+        return best
+    new = policy.own[index, unused]
+    for aside in range(policy.own.shape[1]):
+        root = policy.ahead[out, aside]
+        hops = _hops_to(state, routes, queue, root) if root["signal"] != FREE else NONE
+        if hops > farthest:
+            best, farthest, new["place"], new["outlet"] = unused, hops, root["place"], root["outlet"]
+    lane = state.lanes[out]
+    link = state.ports[lane["port"]]
+    # An output that lacks credits is a branch of some tree, not its root.
+    congested = queue["stock"] > policy.threshold and lane["waiters"] != NONE and lane["credits"] >= rules.span
+    if best == NONE and congested:
+        best, new["place"], new["outlet"] = unused, link["place"], lane["port"] - link["base"]
+    return best

@@ -1,0 +1,94 @@
+"""How a switch picks the lane that a queue's head asks for. This is the plain switch, which the others vary."""
+
+from typing import NamedTuple
+
+from routegen.arrays import Record
+from routegen.compiled import helper, method, unsigned
+from routegen.sim.kernel.events import wake
+from routegen.sim.kernel.routes import Routes
+from routegen.sim.kernel.state import HOST, NEVER, OUTPUT_BUFFER, Rules, State
+
+
+@helper
+def routed_lane(state: State, rules: Rules, routes: Routes, queue: Record) -> int:
+    """The lane that the routing gives a queue's head. Sets how many credits it needs there."""
+    inlet, packet = state.ports[unsigned(queue["port"])], state.packets[unsigned(queue["head"])]
+    queue["need"] = rules.span
+    if inlet["kind"] == HOST:
+        return int(queue["port"] * rules.width + packet["level"])
+    came, goes = queue["port"] - inlet["base"], routes.exit_at(inlet["place"], packet["address"])
+    while came >= inlet["size"]:  # a set-aside queue counts as its input
+        came -= inlet["size"]
+    queue["need"] <<= routes.needs_bubble(came, goes)
+    return int((inlet["base"] + goes) * rules.width + routes.lane_at(inlet["place"], came, goes, packet))
+
+
+@helper
+def request(state: State, index: int, out: int) -> None:
+    """Make a queue wait for a lane."""
+    queue, lane = state.queues[unsigned(index)], state.lanes[unsigned(out)]
+    link = state.ports[unsigned(lane["port"])]
+    queue["out"], queue["next"], lane["waiters"] = out, lane["waiters"], index
+    link["waiting"] += 1
+    wake(state, lane["port"], max(state.meter[0]["now"], queue["free"], link["busy"]))
+
+
+@helper
+def credited_at(lane: Record, need: int) -> int:
+    """When a lane has so many credits, as far as is known."""
+    surplus = lane["credits"] - need
+    return NEVER if surplus < 0 else int(lane["last"] - surplus * lane["period"])
+
+
+class Steering:
+    """The points at which a kind of switch may step in. A kind is also a `NamedTuple`, of its own state."""
+
+    @method
+    def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
+        """A queue has a new head."""
+        request(state, index, routed_lane(state, rules, routes, state.queues[unsigned(index)]))
+
+    @method
+    def before_sending(self, state: State, rules: Rules, routes: Routes) -> None:
+        """All that arrives in this tick is in, and no port has been served."""
+
+    @method
+    def holds_back(self, state: State, routes: Routes, queue: Record) -> bool:
+        return False
+
+    @method
+    def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:
+        """A queue has sent its head's last flit."""
+
+    @method
+    def takes_notice(self, event: Record) -> bool:
+        """Whether this event among the credits was a message of the switch's own."""
+        return False
+
+    @method
+    def watches_idle_lanes(self) -> bool:
+        """Whether a queue may want a lane without having asked for it."""
+        return False
+
+
+class _Stateless(NamedTuple):
+    nothing: int = 0  # kernels cannot tell empty tuples apart
+
+
+class InputBuffered(Steering, _Stateless):
+    pass
+
+
+class OutputBuffered(Steering, _Stateless):
+    """Each port has a second one, whose queue is its output buffer."""
+
+    @method
+    def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
+        queue = state.queues[index]
+        inlet = state.ports[queue["port"]]
+        to_buffer = inlet["size"] * rules.width
+        if inlet["kind"] == OUTPUT_BUFFER:
+            queue["need"] = rules.span
+            request(state, index, index - to_buffer)
+        else:
+            request(state, index, routed_lane(state, rules, routes, queue) + to_buffer * (inlet["kind"] != HOST))

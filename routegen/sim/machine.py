@@ -1,0 +1,167 @@
+"""A simulation under way: the kernel's state, the room that it needs, and the exchange with other ranks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from routegen.arrays import Records
+from routegen.errors import InputError
+from routegen.limits import MAX_LANES, MAX_TICKS
+from routegen.ranks import Team
+from routegen.sim.arbitration import Arbitration
+from routegen.sim.kernel import state as records
+from routegen.sim.kernel.adaptive import Adaptive
+from routegen.sim.kernel.advance import advance, start
+from routegen.sim.kernel.arbiters import Arbiter, RoundRobin
+from routegen.sim.kernel.events import MARGIN, unpack
+from routegen.sim.kernel.routes import GridRoutes
+from routegen.sim.kernel.set_aside import ROOT, SetAside
+from routegen.sim.kernel.state import HOST, NONE, Rules, State
+from routegen.sim.kernel.steering import InputBuffered, OutputBuffered, Steering
+from routegen.sim.layout import Layout
+from routegen.sim.network import Network
+from routegen.sim.settings import Router
+from routegen.sim.sources import Workload, make_sources
+
+_SENDS_PER_CALL = 1 << 20  # few enough for Ctrl-C to answer
+_LOG = 1 << 15
+_ALARM_WORDS = 1 << 23
+_LONGEST_DELAY = 1 << 16
+
+
+class Machine:
+    """`on_deliveries` is given each batch of `DELIVERY` records. Some are from a few cycles ahead of the clock."""
+
+    def __init__(
+        self,
+        network: Network,
+        router: Router,
+        workload: Workload,
+        arbitration: Arbitration | None,
+        team: Team,
+        on_deliveries: Callable[[Records], None],
+    ) -> None:
+        groups, escape_lanes = len(workload.streams), network.lanes(router)
+        lanes = groups if arbitration else escape_lanes + router.adaptive_lanes
+        if router.adaptive_lanes and lanes > MAX_LANES:
+            raise InputError(
+                f"the routing has {escape_lanes} lanes, and with the adaptive ones that is over {MAX_LANES}"
+            )
+        self.team, self.on_deliveries, self.ticks = team, on_deliveries, network.ticks
+        self.routes = network.routes(router, arbitration is not None)
+        self.layout = layout = Layout(network, router, max(lanes, groups + bool(workload.broadcast)), team)
+        self.rules = Rules(
+            layout.width,
+            lanes,
+            int(router.packet_flits),
+            int(router.buffer_flits),
+            1 if router.wormhole else int(router.packet_flits),
+            int(router.packet_gap) * network.ticks,
+            network.ticks,
+            network.hosts,
+            groups,
+            workload.message is not None,
+            bool(workload.to_self),
+            float(workload.broadcast),
+        )
+        ports, hosts = layout.ports()
+        sources, rows, self.offers = make_sources(workload, router, hosts, network.ticks, team)
+        sources["port"] = np.repeat(np.flatnonzero(ports["kind"] == HOST), groups)
+        self.state = self._empty_state(ports, sources, rows)
+        self.steering = self._steering(router, escape_lanes)
+        self.arbiter: Arbiter = arbitration.for_kernel(len(ports)) if arbitration else RoundRobin()
+
+        border = layout.border(ports)
+        self.neighbours = np.unique(layout.rank_of(ports["peer"][border])).tolist()
+        quickest = np.minimum(ports["delay"][border], ports["credit_delay"][border]).min(initial=MAX_TICKS)
+        self.lookahead = int(min(team.gather(quickest)))  # no rank can affect another sooner
+        self.exchanged_bytes = started = 0
+        while started < len(sources):
+            self._make_room()
+            started = start(self.state, self.rules, self.routes, self.steering, started)
+
+    def _empty_state(self, ports: Records, sources: Records, rows: Records) -> State:
+        longest = max(self.team.gather(max(int(ports[name].max(initial=1)) for name in ("delay", "credit_delay"))))
+        if longest >= _LONGEST_DELAY:
+            raise InputError(f"with these cable speeds, a hop can take at most {_LONGEST_DELAY // self.ticks:,} cycles")
+        slots, words, meter = 1 << longest.bit_length(), len(ports) // 64 + 1, np.zeros(1, records.METER)
+        horizon = 1 << min(max((_ALARM_WORDS // words).bit_length() - 1, 4), 8)
+        meter["spare"] = meter["steered"] = NONE
+        return State(
+            ports,
+            *self.layout.buffers(ports),
+            np.empty(4 * len(sources) + 4 * MARGIN, records.PACKET),
+            sources,
+            rows,
+            np.empty((2, slots, 4 * MARGIN), records.EVENT),
+            np.zeros((2, slots), np.int32),
+            np.zeros((horizon, words), np.int64),
+            np.empty(_LOG, records.DELIVERY),
+            np.empty(4 * MARGIN, records.PARCEL),
+            np.zeros(self.rules.lanes, np.int32),
+            meter,
+        )
+
+    def _steering(self, router: Router, escape_lanes: int) -> Steering:
+        if router.adaptive_lanes:
+            return Adaptive(
+                escape_lanes, isinstance(self.routes, GridRoutes), np.zeros(len(self.state.ports), np.int32)
+            )
+        if router.set_aside:
+            own, ahead = np.zeros((2, len(self.state.queues), router.set_aside), ROOT)
+            return SetAside(own, ahead, int(router.buffer_flits) // 2)
+        return OutputBuffered() if router.output_flits else InputBuffered()
+
+    @property
+    def meter(self) -> Any:
+        return self.state.meter[0]
+
+    @property
+    def now(self) -> int:
+        return int(self.meter["now"])
+
+    def run_until(self, end: int) -> None:
+        if end > MAX_TICKS:
+            raise InputError(f"a run on this network can last at most {MAX_TICKS // self.ticks:,} cycles")
+        while self.now < end:
+            until = min(end, self.now + self.lookahead)
+            while self.now < until:
+                self._make_room()
+                advance(self.state, self.rules, self.routes, self.steering, self.arbiter, until)
+            if self.neighbours:
+                self._exchange()
+        self._hand_over_log()
+
+    def _hand_over_log(self) -> None:
+        self.on_deliveries(self.state.log[: self.meter["logged"]])
+        self.meter["logged"] = 0
+
+    def _make_room(self) -> None:
+        meter = self.meter
+        if meter["budget"] > 0:
+            return
+        meter["budget"] = _SENDS_PER_CALL
+        self._hand_over_log()
+        for name, used in (
+            ("packets", meter["used"]),
+            ("outbox", meter["parcels"]),
+            ("events", self.state.pending.max()),
+        ):
+            old = getattr(self.state, name)
+            if used + 2 * MARGIN > old.shape[-1]:
+                new = np.empty((*old.shape[:-1], 2 * old.shape[-1]), old.dtype)
+                new.view(np.uint8)[..., : old.shape[-1] * old.itemsize] = old.view(np.uint8)
+                self.state = self.state._replace(**{name: new})
+
+    def _exchange(self) -> None:
+        parcels, layout = self.state.outbox[: self.meter["parcels"]], self.layout
+        ranks = layout.rank_of(parcels["event"]["target"] // layout.width)
+        parcels["event"]["target"] += (layout.first - layout.bounds[ranks]) * layout.width
+        raw = parcels.view(np.uint8).reshape(-1, parcels.itemsize)
+        self.exchanged_bytes += raw.size
+        arrived = self.team.exchange({rank: raw[ranks == rank] for rank in self.neighbours}).view(records.PARCEL)
+        self.meter["parcels"] = 0
+        while len(arrived):
+            self._make_room()
+            arrived = arrived[unpack(self.state, arrived) :]

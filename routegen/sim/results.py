@@ -1,0 +1,79 @@
+"""What a simulation found. Throughput is in flits per sending host per cycle, and time in cycles."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from routegen.sim.deadlock import FullBuffer
+from routegen.sim.settings import Router
+
+
+@dataclass(frozen=True)
+class ClassPoint:
+    name: str
+    share: float  # what the arbitration tables grant it of a contested link
+    offered: float | None
+    accepted: float
+    latency: float | None
+
+
+@dataclass(frozen=True)
+class LinkUse:
+    leaves: str
+    enters: str
+    use: float  # the share of the time that it sends
+
+
+@dataclass(frozen=True)
+class Point:
+    """One run. An error is half the width of a 95% confidence interval. A latency is `None` if nothing arrived."""
+
+    offered: float | None  # `None` in a closed loop
+    accepted: float
+    accepted_error: float | None
+    gbps: float  # accepted, for each sending host
+    latency: float | None  # the mean, from a packet's creation until its last flit has arrived
+    latency_error: float | None
+    latency_p99: float | None
+    latency_us: float | None
+    latency_p99_us: float | None
+    served: float | None  # the load that even the worst-off host got rid of
+    saturated: bool
+    completion: float | None  # of a closed loop
+    completion_us: float | None
+    broadcast_latency: float | None  # until the last host has it
+    victims: float | None  # of the traffic that does not go to a hotspot, the share that is accepted
+    classes: tuple[ClassPoint, ...]
+    busiest_link: LinkUse
+    links: tuple[LinkUse, ...]  # if asked for
+    packets: int
+    packet_hops: int  # over cables, warm-up included
+    deadlock: tuple[FullBuffer, ...]
+    frozen_by: float | None  # the cycle at which the deadlock was seen
+
+
+@dataclass(frozen=True)
+class Simulation:
+    points: tuple[Point, ...]
+    saturation: float | None  # the most that every host can have at once, if it was searched for
+    saturation_gbps: float | None
+    deadlock: tuple[FullBuffer, ...]  # of the lowest load that froze, in the search too
+    hosts: int
+    traffic: str
+    router: Router
+    cycles: int | None
+    warmup: int | None
+    seed: int
+    cycle_ns: float
+    seconds: float  # the one thing that differs between two runs
+
+    def as_json(self) -> dict[str, Any]:
+        data = asdict(replace(self, points=tuple(replace(point, links=()) for point in self.points)))
+        for point in data["points"]:
+            del point["links"]
+            point["deadlock"] = bool(point["deadlock"])
+        hops = sum(point.packet_hops for point in self.points)
+        return data | {
+            "deadlock": bool(self.deadlock),
+            "deadlock_cycle": data["deadlock"],
+            "packet_hops_per_second": None if self.saturation is not None else round(hops / self.seconds),
+        }

@@ -1,0 +1,163 @@
+"""One run at one load, from an empty network to its figures."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.arrays import Array
+from routegen.limits import MAX_TICKS
+from routegen.progress import steps
+from routegen.ranks import Team
+from routegen.sim.arbitration import Arbitration
+from routegen.sim.deadlock import FullBuffer, find_deadlock
+from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH
+from routegen.sim.machine import Machine
+from routegen.sim.network import Network
+from routegen.sim.results import ClassPoint, LinkUse, Point
+from routegen.sim.settings import Router
+from routegen.sim.sources import Workload
+from routegen.sim.tally import BATCHES, Tally, batch_error
+
+# A run is saturated if some host falls behind by this share of the time, and by more packets than chance explains.
+_BEHIND, _BEHIND_PACKETS = 0.03, 10
+
+
+@dataclass(frozen=True)
+class Setup:
+    network: Network
+    router: Router
+    arbitration: Arbitration | None
+    warmup: int
+    cycles: int
+    links: bool
+
+    @property
+    def cycle_ns(self) -> float:
+        return 8 * self.router.flit_bytes / self.network.gbps
+
+
+class _Observed(NamedTuple):
+    cycles: float  # that were measured
+    sent: Array  # flits in that time, by port
+    behind: float  # the most cycles that a host fell behind in it
+    deadlock: tuple[FullBuffer, ...]
+
+
+def run(setup: Setup, workload: Workload, team: Team) -> Point:
+    network, closed = setup.network, workload.message is not None
+    start, end = (
+        (0, MAX_TICKS) if closed else (setup.warmup * network.ticks, (setup.warmup + setup.cycles) * network.ticks)
+    )
+    tally = Tally(start, end, network.ticks, len(workload.streams), network.hosts)
+    machine = Machine(network, setup.router, workload, setup.arbitration, team, tally.add)
+    observed = _until_delivered(machine, tally) if closed else _for_a_time(machine, start, end)
+    tally.join(team)
+    return _point(setup, workload, machine, tally, observed)
+
+
+def _lag(machine: Machine) -> Array:
+    """By source, the ticks since the packet that it is to send next was due."""
+    state, rules = machine.state, machine.rules
+    head = state.queues["head"][state.sources["port"] * rules.width + np.arange(len(state.sources)) % rules.groups]
+    lag = np.where(head == NONE, 0, machine.now - state.sources["clock"].astype(np.int64)).clip(0)
+    if rules.broadcast:  # the copies that a host has yet to pass on
+        relayed = state.queues["head"][state.sources["port"] * rules.width + rules.groups]
+        lag = np.r_[lag, np.where(relayed == NONE, 0, machine.now - state.packets["ready"][relayed]).clip(0)]
+    return lag
+
+
+def _for_a_time(machine: Machine, start: int, end: int) -> _Observed:
+    machine.run_until(start)
+    sent, lag = machine.state.ports["sent"].copy(), _lag(machine)
+    for until in steps("Simulating", np.linspace(start, end, BATCHES + 1).astype(int)[1:].tolist()):
+        since = machine.now
+        machine.run_until(until)
+        if deadlock := find_deadlock(machine, MAX_TICKS if until == end else since):
+            break
+    behind = max(machine.team.gather(int((_lag(machine) - lag).max(initial=0))))
+    cycles, sent = (machine.now - start) / machine.ticks, machine.state.ports["sent"] - sent
+    return _Observed(cycles, sent, behind / machine.ticks, deadlock)
+
+
+def _until_delivered(machine: Machine, tally: Tally) -> _Observed:
+    wanted = sum(offer.packets for offer in machine.offers)
+    deadlock: tuple[FullBuffer, ...] = ()
+    for hundredth in steps("Simulating", range(1, 101)):
+        while not deadlock and 100 * int(machine.team.total(tally.packets).sum()) < hundredth * wanted:
+            since = machine.now
+            machine.run_until(since + max(since // 8, 256 * machine.ticks))
+            deadlock = find_deadlock(machine, since)
+    end = machine.now if deadlock else max(machine.team.gather(tally.last))
+    return _Observed(end / machine.ticks, machine.state.ports["sent"], 0, deadlock)
+
+
+def _links(setup: Setup, machine: Machine, observed: _Observed) -> tuple[LinkUse, tuple[LinkUse, ...], int]:
+    """The busiest cable, all if they are wanted, and the hops over them."""
+    ports, team = machine.state.ports, machine.team
+    cabled = np.flatnonzero(np.isin(ports["kind"], (TO_SWITCH, TO_HOST, HOST)))
+    # A packet that is under way at the end counts in full.
+    use = (observed.sent[cabled] * (ports["period"][cabled] / (observed.cycles * machine.ticks))).clip(max=1)
+    named = range(len(cabled)) if setup.links else [int(use.argmax())]
+    found = team.gather([LinkUse(*machine.layout.cable(int(cabled[at])), float(use[at])) for at in named])
+    links = tuple(link for part in found for link in part)
+    flits = sum(team.gather(int(ports["sent"][cabled].sum(dtype=np.int64))))
+    return max(links, key=lambda link: link.use), links if setup.links else (), flits // setup.router.packet_flits
+
+
+def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, observed: _Observed) -> Point:
+    ticks, closed, frozen = machine.ticks, workload.message is not None, bool(observed.deadlock)
+    streams, offers, (broadcasts, broadcast_latency) = workload.streams, machine.offers, tally.broadcasts()
+
+    def mean(total: Array, count: int) -> float | None:
+        return float(total.sum() / count / ticks) if count else None
+
+    def microseconds(cycles: float | None) -> float | None:
+        return None if cycles is None else cycles * setup.cycle_ns / 1000
+
+    per_packet = np.array([setup.router.packet_flits / offer.senders / observed.cycles for offer in offers])
+    by_batch = per_packet @ tally.packets + per_packet[0] * broadcasts
+    offered, accepted = sum(stream.load for stream in streams), float(by_batch.sum())
+    latency, tail = mean(tally.latency, tally.packets.sum()), tally.percentile(0.99)
+    with np.errstate(invalid="ignore"):
+        latency_by_batch = tally.latency.sum(axis=0) / tally.packets.sum(axis=0) / ticks
+    behind = observed.behind > max(_BEHIND * observed.cycles, _BEHIND_PACKETS * setup.router.packet_flits)
+    completion = observed.cycles if closed and not frozen else None
+    hot = np.array([offer.hot is not None for offer in offers])
+    spared = (tally.packets.sum(axis=1) - tally.to_first_host) @ hot * setup.router.packet_flits / observed.cycles
+    spared_offer = np.array([offer.victims * stream.load for offer, stream in zip(offers, streams, strict=True)]) @ hot
+    classes = [
+        ClassPoint(
+            streams[group].name,
+            float(share),
+            None if closed else streams[group].load,
+            float(per_packet[group] * tally.packets[group].sum()),
+            mean(tally.latency[group], tally.packets[group].sum()),
+        )
+        for group, share in enumerate(setup.arbitration.shares() if setup.arbitration else ())
+    ]
+    busiest, links, hops = _links(setup, machine, observed)
+    return Point(
+        offered=None if closed else offered,
+        accepted=accepted,
+        accepted_error=None if closed or frozen else batch_error(by_batch * BATCHES),
+        gbps=accepted * setup.network.gbps,
+        latency=latency,
+        latency_error=None if closed or frozen else batch_error(latency_by_batch),
+        latency_p99=tail,
+        latency_us=microseconds(latency),
+        latency_p99_us=microseconds(tail),
+        served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind / observed.cycles, 0),
+        saturated=frozen or behind,
+        completion=completion,
+        completion_us=microseconds(completion),
+        broadcast_latency=mean(broadcast_latency, len(broadcast_latency)),
+        victims=float(spared / spared_offer) if spared_offer and not closed else None,
+        classes=tuple(classes),
+        busiest_link=busiest,
+        links=links,
+        packets=int(tally.packets.sum()),
+        packet_hops=hops,
+        deadlock=observed.deadlock,
+        frozen_by=machine.now / ticks if frozen else None,
+    )

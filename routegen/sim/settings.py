@@ -1,0 +1,76 @@
+"""What a user may set about the simulated switches and traffic classes."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from routegen.errors import InputError
+from routegen.limits import MAX_LANES
+
+SWITCHING = ("cut-through", "wormhole")
+_RANGES = {
+    "packet_flits": (1, 4096),
+    "buffer_flits": (1, 1 << 20),
+    "flit_bytes": (1, 4096),
+    "switch_delay": (0, 1000),
+    "link_delay": (1, 1000),
+    "credit_delay": (0, 1000),
+    "packet_gap": (0, 1000),
+    "output_flits": (0, 1 << 20),
+    "adaptive_lanes": (0, MAX_LANES - 1),
+    "set_aside": (0, 8),
+}
+
+
+def require_whole(name: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name.replace('_', ' ')} must be a whole number from {least:,} to {most:,}, not {value}")
+
+
+def require_load(load: float) -> None:
+    if not 0 < load <= 1:
+        raise InputError(f"a load is a share of a host's line rate, above 0 and at most 1, not {load:g}")
+
+
+@dataclass(frozen=True)
+class Router:
+    """Every switch of a simulation. Delays are in cycles, and a cycle is one flit's time on the usual host's cable."""
+
+    switching: str = "cut-through"
+    packet_flits: int = 8
+    buffer_flits: int = 32  # for each lane of each input
+    flit_bytes: int = 256
+    switch_delay: int = 3
+    link_delay: int = 1
+    credit_delay: int = 0  # on top of the link's
+    packet_gap: int = 0  # idle cycles between two packets on a lane
+    output_flits: int = 0  # a buffer at each output, which all inputs may write at once
+    adaptive_lanes: int = 0  # beside the routing's own, which become the escape lanes
+    set_aside: int = 0  # queues for congested flows, for each lane of each input
+
+    def __post_init__(self) -> None:
+        if self.switching not in SWITCHING:
+            raise InputError(f"switching is {' or '.join(SWITCHING)}, not {self.switching!r}")
+        for field in fields(self)[1:]:
+            require_whole(field.name, getattr(self, field.name), *_RANGES[field.name])
+        if sum(map(bool, (self.output_flits, self.adaptive_lanes, self.set_aside))) > 1:
+            raise InputError("output buffers, adaptive lanes and set-aside queues are three kinds of switch; pick one")
+        if self.wormhole and (self.output_flits or self.set_aside):
+            raise InputError("output buffers and set-aside queues move whole packets, so they need cut-through")
+        if self.output_flits and not self.switch_delay:
+            raise InputError("an output-buffered switch needs a switch delay of at least 1")
+        for flits in filter(None, (self.buffer_flits, self.output_flits)):
+            if flits < self.packet_flits and not self.wormhole:
+                raise InputError(
+                    f"under cut-through a buffer must hold a whole packet, but it has {flits} flits and a packet "
+                    f"{self.packet_flits}. Use a larger buffer, or wormhole switching"
+                )
+        if self.set_aside and self.buffer_flits < 2 * self.packet_flits:
+            raise InputError("set-aside queues need buffers of two packets, as a queue of one shows no congestion")
+
+    @property
+    def wormhole(self) -> bool:
+        return self.switching == "wormhole"
+
+    def zero_load_latency(self, switches: float) -> float:
+        """From a packet's creation until its last flit has arrived, on a path of equally fast cables."""
+        return switches * self.switch_delay + (switches + 1) * self.link_delay + self.packet_flits

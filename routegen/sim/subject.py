@@ -1,0 +1,43 @@
+"""What there is to simulate: tables, or a shape."""
+
+from pathlib import Path
+
+from routegen.bundle.audit import read_sides
+from routegen.errors import InputError
+from routegen.fabric import Fabric
+from routegen.fabric.generate import generate, parse_shape
+from routegen.fabric.links import Link
+from routegen.formats.files import Source
+from routegen.routing import Routing
+from routegen.sim.grid import GridNetwork
+from routegen.sim.network import Network
+from routegen.sim.tables import TableNetwork
+
+Subject = Routing | Fabric | GridNetwork | Source
+
+_FROM_COORDINATES = ("mesh", "torus", "hypercube")
+
+
+def network_of(subject: Subject, dump: Source | None, rate: str | None, cable_delays: Source | None) -> Network:
+    """A fabric without tables, and a shape without coordinates, are routed by the default engine."""
+    if isinstance(subject, str) and ":" in subject and "/" not in subject and not Path(subject).exists():
+        name, sizes = parse_shape(subject)
+        if name in _FROM_COORDINATES:
+            sizes = (2,) * min(sizes[0], 64) if name == "hypercube" else sizes
+            subject = GridNetwork(sizes, name == "torus", (Link.parse(rate) if rate else Link()).gbps)
+        else:
+            subject = generate(subject, rate=rate)
+    elif rate:
+        raise InputError("a rate is for shapes, as a fabric's cables have their own")
+
+    if isinstance(subject, GridNetwork):
+        if cable_delays:
+            raise InputError("the cables of this shape are all alike; `generate` it as a file to vary them")
+        return subject
+    if not isinstance(subject, Routing | Fabric):
+        (subject,) = read_sides(subject, dump=dump)
+    if isinstance(subject, Fabric):
+        from routegen.engines import route
+
+        subject = route(subject)
+    return TableNetwork(subject, cable_delays)

@@ -1,0 +1,157 @@
+"""`simulate`: runs at given loads, and the search for the saturation point."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+
+from routegen.errors import InputError
+from routegen.formats.files import Source
+from routegen.limits import MAX_TICKS
+from routegen.progress import steps
+from routegen.ranks import ALONE, spread_over_ranks, team
+from routegen.sim.arbitration import Arbitration, TrafficClass
+from routegen.sim.network import Network
+from routegen.sim.results import Point, Simulation
+from routegen.sim.run import Setup, run
+from routegen.sim.settings import Router, require_load, require_whole
+from routegen.sim.sources import Stream, Workload
+from routegen.sim.subject import Subject, network_of
+from routegen.sim.tally import BATCHES
+from routegen.sim.traffic import pattern_named
+
+_USUAL_CYCLES, _USUAL_HOST_CYCLES = 10_000, 40_000_000
+_LARGE = 1 << 16  # hosts, beyond which runs take turns for the sake of memory, and there is no search unasked
+_LARGE_LOAD = 0.1
+_SWEEP = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0, 1.1)  # of the saturation point
+_ROUNDS, _PRECISION = 8, 1.02
+
+Runner = Callable[[Sequence[float]], list[Point]]
+
+
+def simulate(
+    subject: Subject,
+    traffic: Source = "uniform",
+    loads: float | Iterable[float] | None = None,
+    *,
+    router: Router | None = None,
+    cycles: int | None = None,
+    warmup: int | None = None,
+    seed: int = 1,
+    find_saturation: bool = False,
+    message: float | None = None,
+    broadcast: float = 0.0,
+    classes: Sequence[TrafficClass | str] = (),
+    to_self: bool = False,
+    links: bool = False,
+    dump: Source | None = None,
+    rate: str | None = None,
+    cable_delays: Source | None = None,
+) -> Simulation:
+    """Run a routing, a bundle, the tables of a `dump` or a shape such as `torus:8x8`, under a pattern or a CSV file.
+
+    Each load is in flits per host per cycle. With none, it finds the saturation point and sweeps up to it. `message`
+    closes the loop: hosts send that many bytes as fast as they can. `broadcast` is the share of messages sent to all.
+    """
+    began, router = time.perf_counter(), router or Router()
+    given = None if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
+    arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
+    _check(router, given, find_saturation, message, broadcast, arbitration)
+    require_whole("the seed", seed, 0, 2**63)
+    network = network_of(subject, dump, rate, cable_delays)
+    setup = Setup(network, router, arbitration, *_duration(network, router, warmup, cycles), links)
+    kinds = arbitration.classes if arbitration else (TrafficClass("all", 1),)
+    pattern = cache(lambda text: pattern_named(text, network, seed))
+    patterns, flexible = [pattern(each.traffic or str(traffic)) for each in kinds], sum(not c.load for c in kinds)
+
+    def workload(load: float) -> Workload:
+        streams = (Stream(c.name, flows, c.load or load / flexible) for c, flows in zip(kinds, patterns, strict=True))
+        return Workload(tuple(streams), int(seed), message, broadcast, to_self)
+
+    def run_all(some: Sequence[float]) -> list[Point]:
+        everyone = team()
+        if network.hosts > _LARGE or len(some) < everyone.size <= network.switches:
+            return [
+                run(setup, workload(load), everyone if everyone.size <= network.switches else ALONE) for load in some
+            ]
+        return spread_over_ranks(lambda load: run(setup, workload(load), ALONE), some)
+
+    if message is not None or not flexible:
+        given = [1.0]
+    elif given is None and network.hosts > _LARGE and not find_saturation:
+        given = [_LARGE_LOAD]
+    probes = _search(run_all) if find_saturation or given is None else []
+    saturation = max((probe.served or 0.0 for probe in probes), default=None)
+    if given is None:
+        given = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
+    points = run_all(given)
+    frozen = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
+    return Simulation(
+        points=tuple(points),
+        saturation=saturation,
+        saturation_gbps=None if saturation is None else saturation * network.gbps,
+        deadlock=frozen[0].deadlock if frozen else (),
+        hosts=network.hosts,
+        traffic=str(traffic),
+        router=router,
+        cycles=setup.cycles if message is None else None,
+        warmup=setup.warmup if message is None else None,
+        seed=int(seed),
+        cycle_ns=setup.cycle_ns,
+        seconds=time.perf_counter() - began,
+    )
+
+
+def _check(
+    router: Router,
+    loads: list[float] | None,
+    search: bool,
+    message: float | None,
+    broadcast: float,
+    arbitration: Arbitration | None,
+) -> None:
+    for load in loads or ():
+        require_load(load)
+    if not 0 <= broadcast <= 1:
+        raise InputError(f"the share of broadcasts is from 0 to 1, not {broadcast:g}")
+    if message is not None and not 0 < message < math.inf:
+        raise InputError(f"a message has more than 0 bytes, not {message:g}")
+    own_loads = [each.load is not None for each in arbitration.classes] if arbitration else [False]
+    if message is not None and (loads or search or broadcast or any(own_loads)):
+        raise InputError("a closed loop sends its messages as fast as it can, so it takes no load and no broadcasts")
+    if all(own_loads) and (loads or search):
+        raise InputError("every class has a load of its own, so there is none left to vary")
+    if arbitration and (router.wormhole or router.adaptive_lanes or broadcast):
+        raise InputError("traffic classes are InfiniBand's: cut-through, on static routes, without broadcast trees")
+
+
+def _duration(network: Network, router: Router, warmup: int | None, cycles: int | None) -> tuple[int, int]:
+    """By default, large networks run for less time, as their many hosts give as many samples."""
+    crossing = math.ceil(router.zero_load_latency(network.diameter))
+    if cycles is None:
+        usual = _USUAL_CYCLES * max(router.packet_flits // Router.packet_flits, 1)
+        cycles = max(min(usual, usual * _USUAL_HOST_CYCLES // _USUAL_CYCLES // network.hosts), 2 * crossing, BATCHES)
+    longest = MAX_TICKS // network.ticks
+    require_whole("cycles", cycles, BATCHES, longest // 2)
+    warmup = max(cycles // 5, 2 * crossing) if warmup is None else warmup
+    require_whole("the warm-up", warmup, 0, longest // 2)
+    return int(warmup), int(cycles)
+
+
+def _search(run_all: Runner) -> list[Point]:
+    """Close in on the load at which some host first falls behind, two loads at a time."""
+    probes: dict[float, Point] = {}
+    loads = [0.25, 1.0]
+    for _ in steps("Searching for the saturation point", range(_ROUNDS)):
+        probes |= zip(loads, run_all(loads), strict=True)
+        high = min((load for load, point in probes.items() if point.saturated), default=0)
+        # What the worst-off host got of too high a load, all can have.
+        low = max(
+            load * (point.served or 0) / (point.offered or 1) if point.saturated else load * (load < high)
+            for load, point in probes.items()
+        )
+        low = low or high / 8
+        if high <= low * _PRECISION:
+            break
+        loads = [low * (high / low) ** (third / 3) for third in (1, 2)]
+    return list(probes.values())

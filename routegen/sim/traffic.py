@@ -1,0 +1,180 @@
+"""Traffic patterns: whom each host sends to. To add one, write a function and name it in `PATTERNS`."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.arrays import Array
+from routegen.errors import InputError
+from routegen.fabric.model import printable
+from routegen.formats.traffic import read_flows
+from routegen.sim.network import Network
+
+
+class Flows(NamedTuple):
+    """Each `sender` sends `amount` to each of `length` hosts from `first` on, bar itself. Scalars hold for all."""
+
+    sender: Array
+    first: Array | int
+    length: Array | int = 1
+    amount: Array | float = 1.0
+    in_order: bool | None = None  # rather than drawn by lot; by default, only in a closed loop
+    rounds: int = 1  # each of which waits for what the one before brings
+    hot: int | None = None  # the host that the others' traffic suffers from
+
+
+class Asked(NamedTuple):
+    network: Network
+    hosts: Array  # those to give flows for
+    argument: float | None
+    seed: int
+
+
+def _share(asked: Asked, default: float) -> float:
+    share = default if asked.argument is None else asked.argument
+    if not 0 < share < 1:
+        raise InputError(f"the share of a hotspot is between 0 and 1, not {share:g}")
+    return share
+
+
+def _moved(asked: Asked, move: Callable[[Array, int], Array]) -> Array:
+    """The host whose every coordinate is `move(coordinate, size)`."""
+    sizes = asked.network.sizes
+    place = np.unravel_index(asked.hosts, sizes, order="F")
+    return np.ravel_multi_index(tuple(map(move, place, sizes)), sizes, mode="wrap", order="F")
+
+
+def uniform(asked: Asked) -> Flows:
+    return Flows(asked.hosts, 0, asked.network.hosts, 1 / (asked.network.hosts - 1), in_order=False)
+
+
+def permutation(asked: Asked) -> Flows:
+    """One cycle through all hosts, so that none is its own partner."""
+    order = np.random.default_rng(asked.seed).permutation(asked.network.hosts)
+    return Flows(asked.hosts, np.roll(order, -1)[np.argsort(order)[asked.hosts]])
+
+
+def shift(asked: Asked) -> Flows:
+    by = asked.network.hosts_per_switch if asked.argument is None else asked.argument
+    if by % 1:
+        raise InputError(f"a shift is a whole number of hosts, not {by:g}")
+    return Flows(asked.hosts, (asked.hosts + int(by) % asked.network.hosts) % asked.network.hosts)
+
+
+def transpose(asked: Asked) -> Flows:
+    """Of the squarest matrix that the hosts fill."""
+    hosts = asked.network.hosts
+    rows = max(each for each in range(1, math.isqrt(hosts) + 1) if hosts % each == 0)
+    return Flows(asked.hosts, asked.hosts % (hosts // rows) * rows + asked.hosts // (hosts // rows))
+
+
+def bit_complement(asked: Asked) -> Flows:
+    return Flows(asked.hosts, asked.network.hosts - 1 - asked.hosts)
+
+
+def tornado(asked: Asked) -> Flows:
+    return Flows(asked.hosts, _moved(asked, lambda at, size: at + (size + 1) // 2 - 1))
+
+
+def far(asked: Asked) -> Flows:
+    return Flows(asked.hosts, _moved(asked, lambda at, size: at + size // 2))
+
+
+def neighbour(asked: Asked) -> Flows:
+    sizes, hosts = asked.network.sizes, asked.hosts
+    steps = [
+        hosts + ((hosts // stride + step) % size - hosts // stride % size) * stride
+        for size, stride in zip(sizes, np.cumprod([1, *sizes]), strict=False)
+        for step in (1, -1)[: size - 1]
+    ]
+    return Flows(np.repeat(hosts, len(steps)), np.stack(steps, axis=1).ravel(), 1, 1 / len(steps), in_order=False)
+
+
+def hotspot(asked: Asked) -> Flows:
+    """Every host sends a share of its packets to host 0, and the rest to any other."""
+    hosts, share = asked.hosts, _share(asked, 0.1)
+    to_hot = np.where(hosts == 0, 0, share)
+    return _around_hotspot(asked, to_hot)
+
+
+def incast(asked: Asked) -> Flows:
+    """A share of the hosts, drawn by lot, send only to host 0. The others are its victims, and send to any other."""
+    others = asked.network.hosts - 1
+    culprits = 1 + np.random.default_rng(asked.seed).permutation(others)[: math.ceil(_share(asked, 0.125) * others)]
+    return _around_hotspot(asked, np.isin(asked.hosts, culprits).astype(np.float64))
+
+
+def _around_hotspot(asked: Asked, to_hot: Array) -> Flows:
+    hosts, others = asked.hosts, asked.network.hosts - 1
+    amounts = np.c_[to_hot, (1 - to_hot) / np.maximum(others - (hosts > 0), 1)].ravel()
+    ranges = np.tile([0, 1], len(hosts)), np.tile([1, others], len(hosts))
+    return Flows(np.repeat(hosts, 2), *ranges, amounts, in_order=False, hot=0)
+
+
+def all_to_all(asked: Asked) -> Flows:
+    return Flows(asked.hosts, 0, asked.network.hosts, in_order=True)
+
+
+def ring_all_reduce(asked: Asked) -> Flows:
+    hosts = asked.network.hosts
+    return Flows(asked.hosts, (asked.hosts + 1) % hosts, amount=1 / hosts, rounds=2 * (hosts - 1))
+
+
+PATTERNS = {
+    "uniform": uniform,
+    "permutation": permutation,
+    "shift": shift,
+    "transpose": transpose,
+    "bit-complement": bit_complement,
+    "tornado": tornado,
+    "neighbour": neighbour,
+    "far": far,
+    "hotspot": hotspot,
+    "incast": incast,
+    "all-to-all": all_to_all,
+    "all-reduce": ring_all_reduce,
+}
+_WITH_ARGUMENT = (shift, hotspot, incast)
+_ALSO = {"bitcomp": "bitcomplement", "neighbor": "neighbour", "randompermutation": "permutation"}
+_ALSO |= {"ringallreduce": "allreduce"}
+
+Pattern = Callable[[Array], Flows]
+
+
+def pattern_named(text: str, network: Network, seed: int) -> Pattern:
+    """`text` is a pattern's name, with `:NUMBER` where it takes one, or a CSV file."""
+    name, _, argument = text.partition(":")
+    bare = "".join(filter(str.isalpha, name.casefold()))
+    found = {known.replace("-", ""): each for known, each in PATTERNS.items()}.get(_ALSO.get(bare, bare))
+    if not found or "." in name or "/" in name:
+        if text != "-" and "." not in text and not Path(text).exists():
+            raise InputError(
+                printable(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
+            )
+        return _matrix(text, network)
+    if argument and found not in _WITH_ARGUMENT:
+        raise InputError(printable(f"{name} traffic takes no number"))
+    try:
+        number = float(argument) if argument else None
+    except ValueError:
+        raise InputError(printable(f'"{argument}" in the traffic "{text}" is not a number')) from None
+    return lambda hosts: found(Asked(network, hosts, number, seed))
+
+
+def _matrix(source: str, network: Network) -> Pattern:
+    parts = [np.empty((4, 0))]
+    for _, senders, receivers, amount in read_flows(source, network.find_hosts):
+        starts = np.flatnonzero(np.diff(receivers, prepend=-2) != 1)
+        ranges = np.tile([receivers[starts], np.diff(starts, append=len(receivers))], len(senders))
+        parts.append(np.vstack([np.repeat(senders, len(starts)), ranges, np.full(ranges.shape[1], amount)]))
+    rows = np.hstack(parts)
+
+    def flows(hosts: Array) -> Flows:
+        *whole, amount = rows[:, np.isin(rows[0], hosts)]
+        sender, first, count = (column.astype(np.int64) for column in whole)
+        return Flows(sender, first, count, amount)
+
+    return flows
