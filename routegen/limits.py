@@ -12,3 +12,4 @@ MAX_TEXT_BYTES = 256 << 20  # after decompression; forwarding tables are streame
 MAX_SIMULATED_NODES = 1 << 22  # of a shape that is routed from coordinates
 MAX_SIMULATED_BUFFERS = 1 << 27
 MAX_TICKS = 2**31 - 2**24  # the simulator's clock has 32 bits
+MAX_MARKINGS = 200_000  # of a Petri net

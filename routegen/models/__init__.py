@@ -1,0 +1,1 @@
+"""Analytical models of networks: latency and saturation without simulating."""

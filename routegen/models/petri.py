@@ -1,0 +1,89 @@
+"""Deterministic and stochastic Petri nets, and the markings that they can reach."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from routegen.arrays import Array, Bools, Ints, ints
+from routegen.errors import InputError
+from routegen.limits import MAX_MARKINGS
+
+Arcs = Mapping[str, int]
+
+
+class Timing(IntEnum):
+    IMMEDIATE = 0
+    EXPONENTIAL = 1
+    DETERMINISTIC = 2
+
+
+@dataclass(frozen=True)
+class Transition:
+    """`value` is the weight, the rate or the delay, by `timing`.
+
+    The transition is enabled while each place of `takes` has that many tokens and each of `unless` has fewer.
+    Of the enabled immediate transitions, only those of the highest priority can fire.
+    """
+
+    name: str
+    timing: Timing
+    value: float = 1.0
+    takes: Arcs = field(default_factory=dict)
+    gives: Arcs = field(default_factory=dict)
+    unless: Arcs = field(default_factory=dict)
+    priority: int = 0
+
+
+class Net:
+    """A bounded net and its reachability graph, which holds for any weights, rates and delays.
+
+    Edge `e` leads from marking `source[e]` to `target[e]` by firing transition `fired[e]`. Marking 0 is the initial
+    one, in which places that are not named are empty.
+    """
+
+    def __init__(self, initial: Arcs, transitions: Sequence[Transition]) -> None:
+        self.transitions = tuple(transitions)
+        if len({each.name for each in transitions}) < len(transitions):
+            raise InputError("two transitions of the net have the same name")
+        self.places = sorted({*initial}.union(*({*each.takes, *each.gives, *each.unless} for each in transitions)))
+        self.timing = ints([each.timing for each in transitions])
+        self.markings, self.source, self.target, self.fired = self._explore(initial)
+
+        timed = np.ones(len(self.markings), np.bool_)
+        timed[self.source[self.timing[self.fired] == Timing.IMMEDIATE]] = False
+        self.tangible: Bools = timed
+        clocked = self.source[self.timing[self.fired] == Timing.DETERMINISTIC]
+        if len(np.unique(clocked)) < len(clocked):
+            raise InputError("the net enables two deterministic transitions at once, which the solver cannot follow")
+
+    def _table(self, arcs: Sequence[Arcs], absent: int = 0) -> Ints:
+        return ints([[each.get(place, absent) for place in self.places] for each in arcs])
+
+    def _explore(self, initial: Arcs) -> tuple[Ints, Ints, Ints, Ints]:
+        """Breadth first, a whole level at a time."""
+        takes = self._table([each.takes for each in self.transitions])
+        change = self._table([each.gives for each in self.transitions]) - takes
+        unless = self._table([each.unless for each in self.transitions], np.iinfo(np.int32).max)
+        rank = np.where(self.timing == Timing.IMMEDIATE, [each.priority for each in self.transitions], -np.inf)
+
+        level = self._table([initial])
+        numbers = {level[0].tobytes(): 0}
+        levels: list[Ints] = []
+        edges: list[Array] = []
+        while len(level):
+            levels.append(level)
+            known = len(numbers)
+            enabled = ((level[:, None] >= takes) & (level[:, None] < unless)).all(axis=2)
+            highest = np.where(enabled, rank, -np.inf).max(axis=1, keepdims=True)
+            rows, fired = np.nonzero(enabled & (rank == highest))
+            reached = level[rows] + change[fired]
+            targets = ints([numbers.setdefault(marking.tobytes(), len(numbers)) for marking in reached])
+            if len(numbers) > MAX_MARKINGS:
+                raise InputError(f"the net reaches over {MAX_MARKINGS:,} markings: is a place unbounded?")
+            edges.append(np.stack([rows + known - len(level), targets, fired]))
+            distinct, first = np.unique(targets, return_index=True)
+            level = reached[first[distinct >= known]]
+        source, target, by = map(ints, np.concatenate(edges, axis=1))
+        return np.concatenate(levels), source, target, by
