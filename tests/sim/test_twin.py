@@ -146,7 +146,7 @@ def test_broadcasts_follow_the_binomial_tree_to_every_host_once(sizes, kind):
         root, host = packet.source, packet.destination
         for step in reversed(range(packet.step)):
             if hosts == 2**bits:
-                yield Packet(root, host ^ 1 << (step + root) % bits, packet.created, step)
+                yield Packet(root, host ^ 1 << (step + packet.created) % bits, packet.created, step)
             elif (host - root) % hosts + 2**step < hosts:
                 yield Packet(root, (host + 2**step) % hosts, packet.created, step)
 
@@ -159,3 +159,9 @@ def test_broadcasts_follow_the_binomial_tree_to_every_host_once(sizes, kind):
     first = [copy for root, created in broadcasts for copy in children(Packet(root, root, created, bits))]
     unicasts = [packet for packet in delivered if packet.step < 0]
     assert grid_twin(sizes, False, router, children=children).run(unicasts + first) == delivered
+
+
+def test_all_hosts_of_a_hypercube_relay_as_many_copies():
+    (point,) = routegen.simulate("hypercube:4", loads=0.02, broadcast=1, cycles=100_000, links=True).points
+    busiest = sorted(link.use for link in point.links)[-32:]  # the hosts' cables, both ways
+    assert busiest == pytest.approx([0.02 * 15] * 32, rel=0.1)

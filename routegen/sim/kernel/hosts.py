@@ -63,7 +63,8 @@ def _fan_out(
         bits += 1
     for below in range(min(step, bits) - 1, -1, -1):
         if hosts == 1 << bits:
-            child = host ^ (1 << (below + root) % bits)  # turning the tree loads a hypercube's dimensions alike
+            # Turning the tree loads all dimensions alike. Turned by its root, it would favour some hosts as relays.
+            child = host ^ (1 << (below + created // rules.ticks) % bits)
         elif (host - root) % hosts + (1 << below) < hosts:
             child = (host + (1 << below)) % hosts
         else:
