@@ -41,3 +41,12 @@ def test_verify(benchmark, dump):
 def test_export(benchmark, dump):
     routegen.compute(dump, dump.parent / "bundle", effort="fast")
     assert benchmark.pedantic(routegen.export, [dump.parent / "bundle", "ibdmchk", dump.parent / "check"], rounds=2)
+
+
+def test_benchmark_call(benchmark, dump):
+    assert benchmark.pedantic(routegen.benchmark, [dump], {"effort": "fast"}, warmup_rounds=1).best
+
+
+def test_write_report(benchmark, dump):
+    found = routegen.assess(routegen.route(routegen.read_fabric(dump), effort="fast"), simulate=False)
+    benchmark.pedantic(routegen.write_report, [found, dump.parent / "page.html"], rounds=2, warmup_rounds=1)

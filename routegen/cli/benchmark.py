@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from routegen.cli.common import AsJson, FabricFile, engine_names, progress_shown, show
+from routegen.cli.common import AsJson, Cycles, FabricFile, Simulate, engine_names, progress_shown, show
 
 
 def benchmark(
@@ -24,6 +24,8 @@ def benchmark(
     vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes that an engine may use.")] = 8,
     effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same figures.")] = 1,
+    simulate: Simulate = True,
+    cycles: Cycles = None,
     as_json: AsJson = False,
 ) -> None:
     """Set every engine, and any given tables, side by side. Exits 1 if none is safe."""
@@ -36,7 +38,9 @@ def benchmark(
         check_page_name(output)
     with progress_shown():
         engines = engine and [name.lower() for name in engine]
-        found = jobs.benchmark(fabric, tables or (), engines=engines, lanes=vls, effort=effort, seed=seed)
+        found = jobs.benchmark(
+            fabric, tables or (), engines=engines, lanes=vls, effort=effort, seed=seed, simulate=simulate, cycles=cycles
+        )
     show(found.as_json(), comparison_lines(found), as_json)
     if output:
         write_report(found, output)

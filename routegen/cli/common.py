@@ -14,6 +14,8 @@ FabricFile = Annotated[
 CablingFile = Annotated[
     str | None, typer.Option("--fabric", metavar="FILE", help="The dump that bare tables belong to.")
 ]
+Simulate = Annotated[bool, typer.Option(help="Simulate for latency and saturation, which takes most of the time.")]
+Cycles = Annotated[int | None, typer.Option(help="Of each simulated run.  [default: 10,000; fewer on large fabrics]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

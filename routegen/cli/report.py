@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli.common import AsJson, CablingFile, progress_shown, show
+from routegen.cli.common import AsJson, CablingFile, Cycles, Simulate, progress_shown, show
 
 
 def report(
@@ -15,6 +15,8 @@ def report(
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
     path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="Likewise.")] = None,
     sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="Likewise.")] = None,
+    simulate: Simulate = True,
+    cycles: Cycles = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page with the verdict, plots and a picture of the fabric. Exits 1 if the tables are not safe."""
@@ -26,7 +28,9 @@ def report(
     page = output or Path(f"{'tables' if tables == '-' else Path(tables).resolve().name}.html")
     check_page_name(page)
     with progress_shown():
-        found = assess(tables, fabric, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl)
+        found = assess(
+            tables, fabric, simulate=simulate, cycles=cycles, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl
+        )
         write_report(found, page)
     lines = [*comparison_lines(found), f"\nWrote {printable(str(page))}"]
     show(found.as_json() | {"page": str(page)}, lines, as_json)

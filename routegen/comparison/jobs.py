@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from routegen.analysis.changes import carried_over
 from routegen.analysis.figures import measure
@@ -12,6 +13,7 @@ from routegen.bundle.audit import _stale_matrix_rows, is_bundle, read_sides
 from routegen.bundle.read import read_bundle
 from routegen.comparison.engines import engine_entries
 from routegen.comparison.results import Comparison, Entry
+from routegen.comparison.simulated import cycles_for, simulated
 from routegen.engines import ENGINES
 from routegen.errors import InputError
 from routegen.fabric import Fabric
@@ -35,18 +37,20 @@ def benchmark(
     lanes: int = MAX_LANES,
     effort: str = "normal",
     seed: int = 1,
+    simulate: bool = True,
+    cycles: int | None = None,
 ) -> Comparison:
     """Route with each engine, and set the results beside the given bundles, dumps of tables or named routings."""
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
     fabric.require_routable()
+    cycles = cycles_for(fabric, cycles)
     engines = list(ENGINES if engines is None else dict.fromkeys(engines))
     if unknown := [engine for engine in engines if engine not in ENGINES]:
         raise InputError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
     if not engines and not tables:
         raise InputError("there is nothing to compare; name an engine or give tables")
     if not isinstance(tables, Mapping):
-        paths = [tables] if isinstance(tables, str | os.PathLike) else tables
-        tables = {name_of(path): path for path in paths}
+        tables = _named([tables] if isinstance(tables, str | os.PathLike) else tables)
     # A name stands for one row, and a bundle is easily named after its engine.
     entries = [
         _given(name + " (given)" * (name.partition(" (")[0] in engines), each, fabric) for name, each in tables.items()
@@ -54,19 +58,36 @@ def benchmark(
     numbered = assign_lids(fabric) if engines else fabric
     for engine in steps("Routing", engines):
         entries += map(_judged, engine_entries(numbered, engine, lanes, effort, seed))
-    return _compared(fabric, entries)
+    return _compared(fabric, entries, cycles * simulate, seed)
 
 
-def assess(tables: Tables, fabric: Fabric | Source | None = None, **more_dumps: Source | None) -> Comparison:
+def assess(
+    tables: Tables,
+    fabric: Fabric | Source | None = None,
+    *,
+    seed: int = 1,
+    simulate: bool = True,
+    cycles: int | None = None,
+    **more_dumps: Source | None,
+) -> Comparison:
     """Judge one routing, bundle or dump of tables. Bare tables need `fabric`, and take the options of `read_tables`."""
-    name = str(tables.settings.get("engine", "routing")) if isinstance(tables, Routing) else name_of(tables)
+    name = (
+        str(tables.settings.get("engine", "routing")) if isinstance(tables, Routing) else next(iter(_named([tables])))
+    )
     if fabric is None:
         found = tables if isinstance(tables, Routing) else read_sides(tables)[0]
         if isinstance(found, Fabric):
-            raise InputError("this is a fabric, and holds no tables; `benchmark` routes it and reports", name)
+            raise InputError("this is a fabric, and holds no tables; `benchmark` routes it and reports", found.source)
         tables, fabric = found, found.fabric
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
-    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)])
+    cycles = cycles_for(fabric, cycles)
+    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], cycles * simulate, seed)
+
+
+def _named(paths: Sequence[Source]) -> dict[str, Source]:
+    """By the last part of each path, if that tells them apart."""
+    short = {Path(name_of(path)).absolute().name: path for path in paths}
+    return short if len(short) == len(paths) else {name_of(path): path for path in paths}
 
 
 def _given(name: str, tables: Tables, fabric: Fabric, **more_dumps: Source | None) -> Entry:
@@ -93,7 +114,9 @@ def _judged(entry: Entry, *known: Finding) -> Entry:
         return replace(entry, verdict=verdict)  # some host is not reached, and the verdict says which
 
 
-def _compared(fabric: Fabric, entries: list[Entry]) -> Comparison:
+def _compared(fabric: Fabric, entries: list[Entry], cycles: int, seed: int) -> Comparison:
+    if cycles:
+        entries = [simulated(entry, cycles, seed) for entry in entries]
     return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)))
 
 

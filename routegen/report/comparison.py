@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from routegen.comparison.results import Comparison, Entry
+from routegen.report.columns import aligned
+from routegen.sim.results import Simulation
 
 _NONE = "-"
+_BEYOND_NOISE = 1.1
 _FAULTS = {
     "table": "a table is missing or damaged",
     "multicast": "multicast is broken",
@@ -23,10 +26,13 @@ class Cells(NamedTuple):
     gap: str
     bisection: str
     stretch: str
+    saturation: str
     seconds: str
 
 
-HEADINGS = Cells("Routing", "Safe", "Lanes", "Highest load", "Above bound", "Bisection", "Stretch", "Routed in")
+HEADINGS = Cells(
+    "Routing", "Safe", "Lanes", "Highest load", "Above bound", "Bisection", "Stretch", "Saturates", "Routed in"
+)
 
 
 def amount(load: float) -> str:
@@ -43,6 +49,7 @@ def cells(entry: Entry) -> Cells:
         f"{figures.gap:,.1%}" if figures else _NONE,
         f"{figures.ebb:.3f}" if figures else _NONE,
         f"{figures.stretch:.3f}" if figures else _NONE,
+        "freezes" if entry.froze else _NONE if entry.saturation is None else f"{entry.saturation:.3f}",
         _NONE if entry.seconds is None else f"{entry.seconds:.{2 if entry.seconds >= 0.1 else 3}f} s",
     )
 
@@ -52,8 +59,9 @@ def conclusions(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     best, entries = comparison.best, comparison.entries
     for entry in entries:
         if entry.verdict and not entry.safe:
-            faults = dict.fromkeys(_FAULTS[each.kind] for each in entry.verdict.findings if not each.lesser)
-            yield False, f"{entry.name} is not safe: {'; '.join(faults)}."
+            faults = [_FAULTS[each.kind] for each in entry.verdict.findings if not each.lesser]
+            faults += ["it froze in simulation"] * entry.froze
+            yield False, f"{entry.name} is not safe: {', and '.join(dict.fromkeys(faults))}."
     if not any(entry.routing for entry in entries):
         yield False, "No engine that was tried can route this fabric."
     for entry in entries:
@@ -71,6 +79,12 @@ def remarks(comparison: Comparison) -> Iterator[str]:
         if entry is not best and entry.figures and not entry.options:
             times = entry.figures.max_load / best.figures.max_load
             yield f"Under {entry.name}, the busiest link carries {times:,.2f} times as much as under {best.name}."
+    fastest = max((each for each in comparison.entries if each.safe), key=lambda each: each.saturation or 0)
+    if best.saturation and fastest.saturation and fastest.saturation > _BEYOND_NOISE * best.saturation:
+        yield (
+            f"{best.name} has the lowest highest load, but in simulation {fastest.name} saturates later: "
+            f"at {fastest.saturation:.3f} against {best.saturation:.3f}."
+        )
     if best.routing.lanes > 1:
         yield "On more than one lane, tables are safe only if every job uses the SL that OpenSM gives its path."
         plain = [each for each in comparison.entries if each.safe and each.routing and each.routing.lanes == 1]
@@ -82,15 +96,21 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield from (sentence for _, sentence in conclusions(comparison))
     yield from remarks(comparison)
     yield ""
-    rows = [HEADINGS, *map(cells, comparison.entries)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *rest in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])
+    yield from aligned([HEADINGS, *map(cells, comparison.entries)], 1)
     yield ""
     if figures := next((entry.figures for entry in comparison.entries if entry.figures), None):
         yield f"Loads are host pairs under all-to-all. No routing can go below {amount(figures.lower_bound)}."
+    if comparison.simulation:
+        yield f"Saturation is a share of line rate. {method(comparison.simulation)}"
     for entry in comparison.entries:
         yield from (f"{entry.name}: {note}." for note in notes(entry))
+
+
+def method(simulation: Simulation) -> str:
+    return (
+        f"Simulated with {simulation.traffic} traffic, for {simulation.cycles:,} cycles at each load "
+        f"after {simulation.warmup:,} to warm up."
+    )
 
 
 def notes(entry: Entry) -> Iterator[str]:
@@ -99,3 +119,5 @@ def notes(entry: Entry) -> Iterator[str]:
     if entry.verdict:
         yield from (f"Lesser finding. {finding.message}" for finding in entry.verdict.findings if finding.lesser)
         yield from (f"Not checked: {what}" for what in entry.verdict.unchecked)
+    if entry.not_simulated:
+        yield f"Not simulated: {entry.not_simulated}"

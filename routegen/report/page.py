@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from routegen.arrays import Floats
-from routegen.comparison.results import Comparison
+from routegen.comparison.results import Comparison, Entry
 from routegen.errors import InputError
 from routegen.fabric.model import printable
 from routegen.formats.files import Source, replace_files
@@ -19,6 +19,7 @@ from routegen.report.picture import credit_loop, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
 from routegen.version import __version__
 
+_TALLEST = 4  # times the latency of an idle fabric
 _WIDEST_LINEAR = 8  # the highest load over the bound, past which a linear axis would flatten the good routings
 
 
@@ -44,7 +45,7 @@ def write_report(comparison: Comparison, path: Source) -> None:
     drawn = picture(fabric, routed, loads)
     alone = len(comparison.entries) == 1 and not comparison.entries[0].options
     text = environment.get_template("page.html").render(
-        title=printable(Path(routed[0].name if alone else fabric.source).name or "Fabric"),
+        title=printable(routed[0].name if alone else Path(fabric.source).name or "Fabric"),
         version=__version__,
         counts=comparison.as_json()["fabric"],
         comparison=comparison,
@@ -52,10 +53,26 @@ def write_report(comparison: Comparison, path: Source) -> None:
         words=words,
         credit_loop=credit_loop,
         colours=COLOURS,
+        latency=_embedded(_latency_plot(routed)) if comparison.simulation else None,
         spread=_embedded(_spread_plot(loads, drawn["bound"])) if drawn["bound"] else None,
         picture=drawn,
     )
     replace_files({Path(path): [text.encode()]})
+
+
+def _latency_plot(entries: Sequence[Entry]) -> Figure:
+    """Past saturation latency only grows with the run's length, so curves leave by the top. A cross marks a freeze."""
+    runs = [entry.simulation.points if entry.simulation else () for entry in entries if entry.figures]
+    steady = [[(each.offered or 0, each.latency) for each in run if each.latency and not each.deadlock] for run in runs]
+    series = {str(row): ([x for x, _ in curve], [y for _, y in curve]) for row, curve in enumerate(steady)}
+    figure = line_plot(series, "Offered load (share of line rate)", "Mean latency (cycles)")
+    axes, top = figure.axes[0], _TALLEST * max((curve[0][1] for curve in steady if curve), default=1)
+    for line, run in zip(list(axes.lines), runs, strict=True):
+        if frozen := [each.offered for each in run if each.deadlock and each.offered]:
+            axes.plot(min(frozen), 0.93 * top, "X", color=line.get_color(), markersize=9)
+            axes.annotate("freezes", (min(frozen), 0.93 * top), (7, -3), textcoords="offset points")
+    axes.set(xlim=(0, None), ylim=(0, top))
+    return figure
 
 
 def _spread_plot(loads: Sequence[Floats | None], bound: float) -> Figure:
@@ -68,7 +85,6 @@ def _spread_plot(loads: Sequence[Floats | None], bound: float) -> Figure:
     axes.set_xscale("log")
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
     axes.axhline(bound, color="0.35", linestyle="--", linewidth=1)
-    axes.annotate("lower bound", (1, bound), (0, -12), textcoords="offset points", color="0.35")
     highest = max(load[0] for load in measured)
     axes.set_ylim(0, 1.1 * highest)
     if highest > _WIDEST_LINEAR * bound:

@@ -1,6 +1,8 @@
 import json
+import shutil
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -9,10 +11,12 @@ from hypothesis import given, settings
 
 import routegen
 from routegen.comparison import engines
+from routegen.comparison.simulated import cycles_for
 from routegen.engines import ENGINES
 from routegen.fabric.failures import without
 from routegen.formats import lfts
 from routegen.limits import NO_ROUTE
+from routegen.report.comparison import remarks
 from tests.conftest import ROOT
 from tests.support.fabrics import fabrics, shortest_paths
 
@@ -48,7 +52,7 @@ def test_each_row_is_what_compute_gives_with_its_options(cli, tmp_path):
 @settings(max_examples=15)
 @given(fabrics)
 def test_any_fabric_gets_safe_rows_over_one_true_bound(fabric):
-    found = routegen.benchmark(fabric, {"shortest": shortest_paths(fabric)}, effort="fast")
+    found = routegen.benchmark(fabric, {"shortest": shortest_paths(fabric)}, effort="fast", cycles=200)
     json.dumps(found.as_json(), allow_nan=False)
     assert len({entry.name for entry in found.entries}) == len(found.entries)
     assert all(entry.safe for entry in found.entries if entry.options and entry.routing)
@@ -56,6 +60,7 @@ def test_any_fabric_gets_safe_rows_over_one_true_bound(fabric):
     (bound,) = {each.lower_bound for each in figures}
     assert all(each.max_load == pytest.approx(bound * (1 + each.gap)) for each in figures)
     assert found.best is found.entries[0]
+    assert bool(found.best.simulation) == (len(fabric.hosts) > 1) != bool(found.best.not_simulated)
 
 
 def test_unsafe_tables_are_rows_with_their_reason_and_never_best(ring):
@@ -66,9 +71,47 @@ def test_unsafe_tables_are_rows_with_their_reason_and_never_best(ring):
     assert (safe.name, looped.name, lost.name) == ("updown", "updown (given)", "lossy")
     assert looped.figures.max_load < safe.figures.max_load
     assert found.best is safe
-    assert looped.reason == "Credit loop of 7 cables on lane 0"
+    assert looped.reason == "Credit loop of 7 cables on lane 0. It froze in simulation, with 7 full buffers in a cycle"
+    assert (looped.saturation, looped.as_json()["froze"]) == (None, True)
     assert "routes to 1 LIDs fail" in lost.reason
-    assert lost.figures is None
+    assert lost.figures is lost.simulation is None
+
+
+def test_saturation_is_the_simulators_and_stays_under_what_the_highest_load_allows():
+    fabric = routegen.generate("torus:8x8", hosts=2)
+    found = routegen.benchmark(fabric, engines=["nue", "ranked"], lanes=1, seed=2, cycles=4000)
+    for entry in found.entries:
+        assert entry.saturation == routegen.simulate(entry.routing, cycles=4000, seed=2).saturation
+        assert 0.3 < entry.saturation / (127 / entry.figures.max_load) < 1.05
+    assert found.entries[0].saturation > 1.5 * found.entries[1].saturation
+
+
+def test_larger_fabrics_run_for_fewer_cycles():
+    chosen = [cycles_for(SimpleNamespace(hosts=range(hosts)), None) for hosts in (0, 2000, 3675, 40_000)]
+    assert chosen == [10_000, 10_000, 5400, 2000]
+
+
+def test_a_row_that_simulates_better_than_the_first_is_pointed_out(ring):
+    found = routegen.benchmark(ring.fabric, engines=["ranked", "updown"], lanes=1, cycles=500)
+    first, second = found.entries
+    for factor, said in ((1.05, False), (1.2, True)):
+        later = replace(second, simulation=replace(second.simulation, saturation=factor * first.saturation))
+        assert any("saturates later" in line for line in remarks(replace(found, entries=(first, later)))) == said
+
+
+def test_simulation_can_be_shortened_or_skipped(cli, ring):
+    (row,) = json.loads(cli("benchmark", "ring", "--engine", "updown", "--cycles", 300, "--json").stdout)["entries"]
+    assert row["simulation"]["cycles"] == 300
+    out = cli("report", "live", "--fabric", "ring", "--no-simulate", code=1).stdout
+    assert out.startswith("live is not safe: it has a credit loop.\n")
+    assert "Simulated" not in out
+
+
+def test_tables_with_one_file_name_keep_their_folders(ring, tmp_path):
+    (tmp_path / "old").mkdir()
+    paths = [tmp_path / "live", shutil.copy(tmp_path / "live", tmp_path / "old")]
+    found = routegen.benchmark(ring.fabric, paths, engines=[], simulate=False)
+    assert [entry.name for entry in found.entries] == list(map(str, paths))
 
 
 def test_given_tables_get_the_verdict_of_verify(ring, tmp_path):
@@ -82,7 +125,7 @@ def test_given_tables_get_the_verdict_of_verify(ring, tmp_path):
     for cabling, tables in cases:
         routegen.write_fabric(cabling, tmp_path / "now")
         expected = routegen.audit(tmp_path / "now", tmp_path / tables)
-        (row,) = routegen.assess(tmp_path / tables, tmp_path / "now").as_json()["entries"]
+        (row,) = routegen.assess(tmp_path / tables, tmp_path / "now", simulate=False).as_json()["entries"]
         assert row["verdict"].items() <= expected.items()
         assert row["figures"] == expected["figures"]
         verdicts.append(row["safe"])
@@ -106,9 +149,14 @@ def test_routing_time_leaves_out_compiling(monkeypatch):
 def test_the_terminal_shows_the_verdict_first_and_a_row_each(cli, tmp_path, ring):
     out = cli("benchmark", "ring", "--tables", "live", "--engine", "LASH", "--engine", "nue", "--vls", 1).stdout
     lines = out.splitlines()
-    assert lines[:2] == ["live is not safe: it has a credit loop.", "nue does best, and is safe on 1 lane."]
+    assert lines[:2] == [
+        "live is not safe: it has a credit loop, and it froze in simulation.",
+        "nue does best, and is safe on 1 lane.",
+    ]
     table = out.split("\n\n")[1].splitlines()
     assert [row.split()[:2] for row in table[1:]] == [["nue", "yes"], ["live", "NO"], ["lash", "refuses"]]
+    assert "freezes" in table[2]
+    assert "for 10,000 cycles at each load" in out
     assert "lash: lash needs 2 lanes" in out
     assert not list(tmp_path.glob("*.html"))
 
@@ -127,9 +175,10 @@ def test_exit_codes_and_pages(cli, tmp_path, ring):
         ("benchmark ring -o ring", "ring: a page's name ends in .html"),
         ("benchmark ring --engine magic", "there is no engine 'magic'"),
         ("benchmark ring --tables absent", "absent: cannot read it"),
+        ("benchmark ring --cycles 0", "cycles must be a whole number from 100"),
         ("report live", "give its dump with --fabric"),
         ("report ring", "ring: this is a fabric, and holds no tables"),
-        ("report live --fabric ring -o ring/page.html", "cannot write"),
+        ("report live --fabric ring --no-simulate -o ring/page.html", "cannot write"),
     ],
 )
 def test_bad_input_is_one_message(cli, ring, arguments, message):

@@ -1,6 +1,8 @@
 """The page in a real browser. Switches are found by their pixels, as a reader finds them."""
 
 import io
+import re
+from base64 import b64decode
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from scipy import ndimage
 
 import routegen
+from routegen.report.plots import COLOURS
 from tests.support.fabrics import shortest_paths
 
 NASTY = "<script>"
@@ -61,7 +64,7 @@ def point_at(page, name):
 
 @pytest.fixture(scope="module")
 def ring():
-    fabric = routegen.generate("torus:7", hosts=1)
+    fabric = routegen.generate("torus:7", hosts=2)
     host = fabric.endpoints.ports[fabric.hosts[3]].node
     names = {fabric.switches[0].guid: NASTY, fabric.switches[1].guid: WORSE, host: "<b>node</b>"}
     nodes = {guid: node._replace(name=names.get(guid, node.name)) for guid, node in fabric.nodes.items()}
@@ -72,7 +75,7 @@ def ring():
 def test_the_verdict_comes_first_and_the_table_has_every_row(shown, ring):
     page = shown(ring)
     assert page.locator("section").first.locator("h1").all_inner_texts() == [
-        f"{WORSE.replace('/', '')} is not safe: it has a credit loop.",
+        f"{WORSE.replace('/', '')} is not safe: it has a credit loop, and it froze in simulation.",
         f"{ring.best.name} does best, and is safe on 1 lane.",
     ]
     for entry, row in zip(ring.entries, page.locator("tbody").all(), strict=True):
@@ -82,12 +85,24 @@ def test_the_verdict_comes_first_and_the_table_has_every_row(shown, ring):
         assert not entry.figures or float(cells[3]) == entry.figures.max_load
 
 
+def test_the_plots_show_each_routing_in_its_rows_colour(shown, ring):
+    page = shown(ring)
+    swatches = page.locator("tbody:has(.swatch[style]) .swatch").evaluate_all("all => all.map(i => i.outerHTML)")
+    colours = [re.search("#[0-9a-f]{6}", swatch)[0] for swatch in swatches]
+    assert len(set(colours)) == sum(bool(entry.figures) for entry in ring.entries)
+    for plot in ("latency", "spread"):
+        svg = b64decode(page.get_attribute(f"#{plot} img", "src").partition(",")[2]).decode()
+        assert [colour for colour in dict.fromkeys(re.findall("#[0-9a-f]{6}", svg)) if colour in COLOURS] == colours
+    assert "10,000 cycles" in page.inner_text("#latency")
+    assert shown(routegen.assess(ring.best.routing, simulate=False)).locator("#latency").count() == 0
+
+
 def test_names_stay_text(shown, ring):
     page = shown(ring)
     assert page.title().startswith("<i>ring")
     assert point_at(page, NASTY).startswith(f"{NASTY}\n")
     assert point_at(page, "onerror").startswith(f"{WORSE}\n")
-    assert "Hosts (1): <b>node</b>" in point_at(page, "<B>node")
+    assert "<b>node</b>" in point_at(page, "<B>node")
     assert f'"{WORSE}"' in page.text_content("details")
     assert NASTY in page.inner_text("#busiest")
     assert (page.locator("script").count(), page.locator("[onerror]").count()) == (2, 0)
@@ -112,7 +127,7 @@ def test_the_credit_loop_is_marked_on_its_own_cables_and_only_for_its_routing(sh
 
 def test_over_a_thousand_switches_can_be_searched_zoomed_and_read(shown, tmp_path):
     routing = routegen.route(routegen.fail(routegen.generate("fattree3:30", hosts=2), cables=40), "updown")
-    fabric, loads, page = routing.fabric, routegen.channel_loads(routing), shown(routegen.assess(routing))
+    fabric, loads, page = routing.fabric, routegen.channel_loads(routing), shown(routegen.assess(routing, cycles=100))
     assert len(fabric.switches) > 1000
     assert (tmp_path / "page.html").stat().st_size < 1 << 20
     load, near = page.locator("#busiest li").first.inner_text().split(" → ")[0].splitlines()
