@@ -1,13 +1,10 @@
 """The fabrics that routegen is compared with OpenSM on. Real dumps come from the folder in ROUTEGEN_FABRICS."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import routegen
-from routegen.fabric import Address, Link, Port
-from routegen.fabric.failures import without
-from tests.support.fabrics import with_shuffled_lids
+from tests.support.fabrics import emulable, with_shuffled_lids
 
 # name: shape, hosts per switch, parallel cables, share of cables lost, ports in no order
 GENERATED = {
@@ -37,23 +34,4 @@ def build(name):
         fabric = routegen.fail(routegen.generate(shape, hosts=hosts, parallel=parallel, seed=7), cables=lost, seed=7)
         return with_shuffled_lids(routegen.shuffle_ports(fabric, 7) if unordered else fabric)
     file = Path(os.environ["ROUTEGEN_FABRICS"], f"{name}.ibnetdiscover") if name in REAL else name
-    return _emulable(routegen.read_fabric(file))
-
-
-def _emulable(fabric):
-    """OpenSM would count SHARP nodes as hosts and ignores speeds, and ibsim makes up port GUIDs. Even that out."""
-    idle = {guid for guid, node in fabric.nodes.items() if not node.is_host and guid not in fabric.switch_index}
-    fabric = without(fabric, [cable for cable in fabric.cables if {cable.a.node, cable.b.node} & idle])
-    guid = {old: 0x100 * number for number, old in enumerate(sorted(fabric.nodes), 0x1000)}
-
-    def moved(port):
-        return Port(guid[port.node], port.number)
-
-    plain = replace(
-        fabric,
-        nodes={guid[old]: node._replace(guid=guid[old]) for old, node in fabric.nodes.items()},
-        cables=tuple(cable._replace(a=moved(cable.a), b=moved(cable.b), link=Link()) for cable in fabric.cables),
-        addresses={moved(port): Address(guid[port.node] + port.number) for port in fabric.addresses},
-        origin=None,
-    )
-    return with_shuffled_lids(plain)
+    return emulable(routegen.read_fabric(file))

@@ -52,6 +52,14 @@ if TYPE_CHECKING:
     from routegen.sim.arbitration import TrafficClass as TrafficClass
     from routegen.sim.settings import Router as Router
     from routegen.sim.sweep import simulate as simulate
+    from routegen.upkeep.install import install as install
+    from routegen.upkeep.jobs import repair_bundle as repair_bundle
+    from routegen.upkeep.repair import repair as repair
+    from routegen.upkeep.watch import watch as watch
+    from routegen.upkeep.whatif import effect_of as effect_of
+    from routegen.upkeep.whatif import named_failure as named_failure
+    from routegen.upkeep.whatif import single_failures as single_failures
+    from routegen.upkeep.whatif import whatif as whatif
 
 _MODULES = {
     "analysis.differences": ("diff",),
@@ -81,6 +89,11 @@ _MODULES = {
     "sim.arbitration": ("TrafficClass",),
     "sim.settings": ("Router",),
     "sim.sweep": ("simulate",),
+    "upkeep.install": ("install",),
+    "upkeep.jobs": ("repair_bundle",),
+    "upkeep.repair": ("repair",),
+    "upkeep.watch": ("watch",),
+    "upkeep.whatif": ("effect_of", "named_failure", "single_failures", "whatif"),
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -11,7 +10,6 @@ from hypothesis import given
 
 import routegen
 from routegen.analysis.transition import transition_cycle
-from routegen.fabric import Port
 from routegen.fabric.failures import without
 from routegen.formats import lfts
 from tests.support import naive
@@ -144,14 +142,7 @@ def test_a_lesser_finding_fails_only_when_strict(cli, tmp_path):
 @given(fabrics, seeds)
 def test_a_transition_is_safe_exactly_when_no_mixture_has_a_cycle(fabric, seed):
     old, new = routegen.route(fabric, "updown"), routegen.route(fabric, "nue" if seed % 2 else "updown")
-    fabric, mixed = old.fabric, nx.compose(naive.dependencies(old)[0], naive.dependencies(new)[0])
-    for lid, (guid, switch), sides in product(
-        range(len(old.ports)), fabric.switch_index.items(), product((old, new), repeat=2)
-    ):
-        held = Port(guid, int(sides[0].ports[lid, switch]))
-        if held in fabric.far_end and (far := fabric.far_end[held][0].node) in fabric.switch_index:
-            mixed.add_edge((held, 0), (Port(far, int(sides[1].ports[lid, fabric.switch_index[far]])), 0))
-    assert bool(transition_cycle(old, new)) != nx.is_directed_acyclic_graph(mixed)
+    assert bool(transition_cycle(old, new)) != naive.transition_is_safe(old, new)
 
 
 def test_diff_of_a_bundle_against_tables_read_back_and_against_another(cli, tmp_path):

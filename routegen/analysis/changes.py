@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from routegen.arrays import Ints, ints
+from routegen.arrays import Bools, Ints, ints
 from routegen.fabric import Fabric, Port
 from routegen.fabric.lids import assign_lids
 from routegen.limits import NO_ROUTE
@@ -70,25 +70,50 @@ def carried_over(routing: Routing, fabric: Fabric) -> Routing:
         port: old.addresses[known[address.guid]] if address.guid in known else address._replace(lid=0)
         for port, address in fabric.addresses.items()
     }
-    fabric = assign_lids(replace(fabric, addresses=addresses, lmc_known=True), switch_on_top=False)
-    same, owner, switches = matching(old, fabric), fabric.lid_owner, len(fabric.switches)
-    kept = np.flatnonzero((owner >= 0) & (same[owner] >= 0))
-    present = np.flatnonzero((same[:switches] >= 0) & (same[:switches] < len(old.switches)))
-    ports = np.full((len(owner), switches), NO_ROUTE, np.uint8)
-    ports[np.ix_(kept, present)] = routing.ports[np.ix_(kept, same[present])]
+    return moved_to(routing, assign_lids(replace(fabric, addresses=addresses, lmc_known=True), switch_on_top=False))
 
-    source, target, table = routing.levels
-    groups = (
-        ints(np.where(same >= 0, each[same], size)) for each, size in zip((source, target), table.shape, strict=True)
+
+def moved_to(routing: Routing, fabric: Fabric) -> Routing:
+    """The same entries for the same ports, under the LIDs that they have in `fabric`."""
+    old, owner, switches = routing.fabric, fabric.lid_owner, len(fabric.switches)
+    same = matching(old, fabric)
+    present = np.flatnonzero((same[:switches] >= 0) & (same[:switches] < len(old.switches)))
+    lids = np.flatnonzero((owner >= 0) & (same[owner] >= 0))
+    was = same[owner[lids]]
+    rows = old.endpoints.lid[was] + (lids - fabric.endpoints.lid[owner[lids]]) % old.endpoints.lid_count[was]
+    ports = np.full((len(owner), switches), NO_ROUTE, np.uint8)
+    if len(present) == switches == len(old.switches) and (same[:switches] == present).all():
+        ports[lids] = routing.ports[rows]
+    else:
+        ports[np.ix_(lids, present)] = routing.ports[np.ix_(rows, same[present])]
+
+    def still_there(tree: Bools) -> Bools:
+        channels, graph = fabric.channels, routing.graph
+        if not graph.channels:
+            return np.zeros(len(channels.src), np.bool_)
+        before = graph.at[same[channels.src].clip(0, len(old.switches) - 1), channels.port]
+        kept = (before >= 0) & (graph.dst[before] == same[channels.dst]) & np.isin(channels.src, present)
+        return np.asarray(
+            kept & kept[channels.reverse] & (graph.reverse[before] == before[channels.reverse]) & tree[before]
+        )
+
+    return Routing(
+        fabric,
+        ports,
+        _levels(routing, fabric, same),
+        None if routing.multicast is None else still_there(routing.multicast),
+        tuple(np.flatnonzero(np.isin(same, routing.managers)).tolist()),
+        routing.settings,
+        None if routing.groups is None else tuple(map(still_there, routing.groups)),
+        damaged=dict.fromkeys(np.setdiff1d(np.arange(switches), present).tolist(), "is missing"),
     )
-    levels = Levels(next(groups), next(groups), np.pad(table, (0, 1)))
-    channels, multicast = fabric.channels, None
-    if routing.multicast is not None and len(routing.multicast):
-        was = routing.graph.at[same[channels.src].clip(0, len(old.switches) - 1), channels.port]
-        same_cable = (was >= 0) & (routing.graph.dst[was] == same[channels.dst]) & np.isin(channels.src, present)
-        multicast = same_cable & routing.multicast[was]
-    elif routing.multicast is not None:
-        multicast = np.zeros(len(channels.src), np.bool_)
-    managers = tuple(np.flatnonzero(np.isin(same, routing.managers)).tolist())
-    damaged = dict.fromkeys(np.setdiff1d(np.arange(switches), present).tolist(), "is missing")
-    return Routing(fabric, ports, levels, multicast, managers, routing.settings, damaged=damaged)
+
+
+def _levels(routing: Routing, fabric: Fabric, same: Ints) -> Levels:
+    """A new end port takes the SLs of its switch, and a new switch those of a neighbour, whose paths they share."""
+    source, target, table = routing.levels
+    like, channels = same.copy(), fabric.channels
+    while len(outward := np.flatnonzero((like[channels.src] >= 0) & (like[channels.dst] < 0))):
+        like[channels.dst[outward[0]]] = like[channels.src[outward[0]]]
+    like = np.where(like >= 0, like, like[fabric.endpoints.switch])
+    return Levels(source[like], target[like], table)

@@ -98,6 +98,15 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Draft]:
         os.fsync(descriptor)
 
 
+def remove(folder: Path, names: Collection[str]) -> None:
+    """Delete what routegen wrote here, and the folder too unless it holds more."""
+    if _is_ours(folder / CURRENT):
+        with writing(folder):
+            (folder / CURRENT).unlink()
+            _sweep(folder, names)
+            _remove_if_empty(folder)
+
+
 def _sweep(folder: Path, names: Collection[str]) -> None:
     """Remove what earlier, failed or killed runs left, and nothing else."""
     live = (folder / CURRENT).resolve()

@@ -9,5 +9,6 @@ CONF = "opensm.conf"
 POLICY = "qos-policy.conf"
 REPORT = "report.json"
 FABRIC = "fabric.ibnetdiscover"
+STEP = "step-{}"  # a bundle inside a repaired one, to be loaded on the way to it
 
 NAMES = (TABLES, MATRIX, LIDS, CONF, POLICY, REPORT, FABRIC)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,20 +18,28 @@ from routegen.formats.files import Source, opened, read_lines
 from routegen.parallel import spread
 from routegen.routing import Levels, Routing
 
-_SETTINGS = ("engine", "effort", "seed", "sl_per_direction")
+_SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "usual_load")
 
 
 def read_bundle(folder: Source) -> Routing:
     """Raises `InputError` if any file that the proof covers is missing or has changed."""
-    folder = Path(folder)
-    try:
-        with locked(folder, exclusive=False):
-            return _read(folder)
-    except OSError as error:
-        raise InputError(f"cannot read the bundle: {error.strerror}", str(folder)) from None
+    with reading(folder) as (routing, _):
+        return routing
 
 
-def _read(folder: Path) -> Routing:
+@contextmanager
+def reading(folder: Source) -> Iterator[tuple[Routing, dict[str, Any]]]:
+    """A bundle's routing and its report. No other run replaces its files until the block ends."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(Path(folder), exclusive=False))
+            found = _read(Path(folder))
+        except OSError as error:
+            raise InputError(f"cannot read the bundle: {error.strerror}", str(folder)) from None
+        yield found
+
+
+def _read(folder: Path) -> tuple[Routing, dict[str, Any]]:
     if not folder.is_dir() or not (folder / layout.REPORT).exists():
         raise InputError(f"this is not a bundle, which is a folder with a {layout.REPORT}", str(folder))
     try:
@@ -40,12 +50,13 @@ def _read(folder: Path) -> Routing:
         names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
         spread(lambda name: _check(folder / name, report["checksums"][name]), names)
         fabric = _with_former_lids(read_fabric(folder / layout.FABRIC), report["assigned_lids"])
+        _ = Path(report["install_dir"]), report["merged_conf"], report["study_only"], float(report.get("usual_load", 0))
         managers = tuple(fabric.find(guid)[0] for guid in report["managers"])
     except json.JSONDecodeError as error:
         raise InputError(f"this is not JSON: {error.msg}", str(folder / layout.REPORT), error.lineno) from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"an entry is missing or wrong ({error})", str(folder / layout.REPORT)) from None
-    return Routing(
+    routing = Routing(
         fabric,
         lfts.read(folder / layout.TABLES, fabric),
         qos_policy.read(folder / layout.POLICY, fabric) if layout.POLICY in names else Levels.single(fabric),
@@ -53,6 +64,7 @@ def _read(folder: Path) -> Routing:
         managers,
         {key: report[key] for key in _SETTINGS if key in report},
     )
+    return routing, report
 
 
 def _check(path: Path, checksum: str) -> None:

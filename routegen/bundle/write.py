@@ -36,6 +36,16 @@ class Destination(NamedTuple):
         destination.conf(lmc, lanes=1)
         return destination
 
+    @classmethod
+    def like(cls, bundle: Source, report: Report, folder: Source) -> "Destination":
+        """For a successor of a bundle. OpenSM keeps its paths and its options while it runs."""
+        check_usable(Path(folder), layout.NAMES)
+        merged = report["merged_conf"] and not report["study_only"]
+        site = (
+            opensm_conf.Site.read(Path(bundle) / layout.CONF)._replace(name=report["merged_conf"]) if merged else None
+        )
+        return cls(Path(folder), Path(report["install_dir"]), site)
+
     def conf(self, lmc: int, lanes: int) -> str:
         paths = opensm_conf.Paths(*(self.installed / name for name in (layout.TABLES, layout.MATRIX, layout.POLICY)))
         return opensm_conf.render(paths, lmc, lanes, self.site)
@@ -53,7 +63,9 @@ def write_bundle(
     return publish(routing, Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc), traffic, {})
 
 
-def publish(routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float]) -> Report:
+def publish(
+    routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float], **noted: Any
+) -> Report:
     fabric, began = routing.fabric, time.perf_counter()
     if routing.multicast is None:
         raise RoutingError("these tables have no multicast tree, so a bundle of them cannot be proved safe")
@@ -93,6 +105,7 @@ def publish(routing: Routing, to: Destination, traffic: Traffic | None, seconds:
             "figures": figures.as_json(),
             "install_dir": str(to.installed),
             "merged_conf": to.site.name if to.site else None,
+            **noted,
             "seconds": {stage: round(spent, 4) for stage, spent in {**seconds, **times}.items()},
             "checksums": dict(draft.checksums),
         }

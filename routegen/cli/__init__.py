@@ -5,7 +5,23 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli import benchmark, compute, diff, engines, export, generate, info, report, simulate, trace, verify
+from routegen.cli import (
+    benchmark,
+    compute,
+    diff,
+    engines,
+    export,
+    generate,
+    info,
+    install,
+    repair,
+    report,
+    simulate,
+    trace,
+    verify,
+    watch,
+    whatif,
+)
 from routegen.cli.simulate import SeveralLoads
 from routegen.errors import RoutegenError
 from routegen.version import __version__
@@ -20,6 +36,10 @@ for _command in (
     simulate.simulate,
     benchmark.benchmark,
     report.report,
+    repair.repair,
+    install.install,
+    watch.watch,
+    whatif.whatif,
     export.export,
     generate.generate,
     engines.engines,

@@ -17,6 +17,18 @@ CablingFile = Annotated[
 Simulate = Annotated[bool, typer.Option(help="Simulate for latency and saturation, which takes most of the time.")]
 Cycles = Annotated[int | None, typer.Option(help="Of each simulated run.  [default: 10,000; fewer on large fabrics]")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Rebalance = Annotated[
+    bool | None,
+    typer.Option(
+        "--rebalance/--no-rebalance",
+        help="Move routes that work to even the load, or never.  [default: only off overloaded cables]",
+    ),
+]
+Reload = Annotated[str, typer.Option(metavar="COMMAND", help="Sends SIGHUP to OpenSM.")]
+ReadBack = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Prints the switches' tables, to see them loaded: dump_fts.")
+]
+Settle = Annotated[float, typer.Option(min=0, max=1e6, help="Seconds that the switches get to take new tables.")]
 
 
 def engine_names() -> list[str]:

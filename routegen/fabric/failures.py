@@ -24,7 +24,8 @@ def without(fabric: Fabric, cables: Collection[Cable] = (), switches: Collection
     return Fabric(nodes, kept, addresses, origin, fabric.source)
 
 
-def _trunks(fabric: Fabric) -> list[Cable]:
+def trunks_of(fabric: Fabric) -> list[Cable]:
+    """The cables between switches."""
     return [
         cable for cable in fabric.cables if cable.a.node in fabric.switch_index and cable.b.node in fabric.switch_index
     ]
@@ -39,7 +40,7 @@ def _count(amount: float, total: int, what: str) -> int:
 def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 1) -> Fabric:
     """Lose random switches, then cables between switches, but never split the fabric. Below 1, an amount is a share."""
     rng = random.Random(seed)
-    graph = nx.Graph((cable.a.node, cable.b.node) for cable in _trunks(fabric))
+    graph = nx.Graph((cable.a.node, cable.b.node) for cable in trunks_of(fabric))
     gone = []
     for _ in range(_count(switches, len(fabric.switches), "switches")):
         if len(graph) < 2:
@@ -50,7 +51,7 @@ def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 
 
     # Pulling cables in random order and sparing each bridge leaves the spanning tree that the reverse order builds.
     pieces: nx.utils.UnionFind[int] = nx.utils.UnionFind()
-    trunks, spare = _trunks(fabric), []
+    trunks, spare = trunks_of(fabric), []
     for cable in rng.sample(trunks, len(trunks)):
         if pieces[cable.a.node] == pieces[cable.b.node]:
             spare.append(cable)

@@ -5,30 +5,30 @@ from typing import Any
 
 from routegen.report.terminal import figure_lines, verdict_lines
 
-_SHOWN = 20
+SHOWN = 20
 
 
 def _listed(heading: str, items: Sequence[str]) -> Iterator[str]:
     yield f"{heading} ({len(items):,}):"
-    yield from (f"  {item}" for item in items[:_SHOWN])
-    if len(items) > _SHOWN:
+    yield from (f"  {item}" for item in items[:SHOWN])
+    if len(items) > SHOWN:
         yield "  ... --json lists them all"
 
 
-def _change_lines(changes: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def change_lines(changes: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for kind, parts in changes.items():
         yield from _listed(kind.replace("_", " ").capitalize().replace("Lid", "LID").replace("Lmc", "LMC"), parts)
 
 
 def audit_lines(found: Mapping[str, Any]) -> Iterator[str]:
-    yield from _change_lines(found["changes"])
+    yield from change_lines(found["changes"])
     yield from verdict_lines(found, found["lanes"])
     if found["figures"]:
         yield from figure_lines(found["figures"], "all-to-all")
 
 
 def diff_lines(found: Mapping[str, Any]) -> Iterator[str]:
-    yield from _change_lines(found["changes"]) if found["changes"] else ["The fabrics are the same."]
+    yield from change_lines(found["changes"]) if found["changes"] else ["The fabrics are the same."]
     if "entries" not in found:
         return
     if found["changed_entries"]:

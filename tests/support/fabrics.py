@@ -8,6 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import routegen
+from routegen.fabric import Address, Link, Port
+from routegen.fabric.failures import without
 from routegen.fabric.lids import assign_lids
 from routegen.flows.shortest import route_lightest
 from routegen.flows.trees import unrouted
@@ -25,6 +27,25 @@ def with_shuffled_lids(fabric, seed=1):
     lids = random.Random(seed).sample(range(1, len(fabric.addresses) + 1), len(fabric.addresses))
     pairs = zip(sorted(fabric.addresses.items()), lids, strict=True)
     return replace(fabric, addresses={port: each._replace(lid=lid) for (port, each), lid in pairs})
+
+
+def emulable(fabric):
+    """OpenSM would count SHARP nodes as hosts and ignores speeds, and ibsim makes up port GUIDs. Even that out."""
+    idle = {guid for guid, node in fabric.nodes.items() if not node.is_host and guid not in fabric.switch_index}
+    fabric = without(fabric, [cable for cable in fabric.cables if {cable.a.node, cable.b.node} & idle])
+    guid = {old: 0x100 * number for number, old in enumerate(sorted(fabric.nodes), 0x1000)}
+
+    def moved(port):
+        return Port(guid[port.node], port.number)
+
+    plain = replace(
+        fabric,
+        nodes={guid[old]: node._replace(guid=guid[old]) for old, node in fabric.nodes.items()},
+        cables=tuple(cable._replace(a=moved(cable.a), b=moved(cable.b), link=Link()) for cable in fabric.cables),
+        addresses={moved(port): Address(guid[port.node] + port.number) for port in fabric.addresses},
+        origin=None,
+    )
+    return with_shuffled_lids(plain)
 
 
 def random_fabric(rng, most_switches=9):

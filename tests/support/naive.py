@@ -78,6 +78,29 @@ def is_safe(routing, replies=True):
     return delivered and nx.is_directed_acyclic_graph(graph)
 
 
+def transition_is_safe(old, new):
+    """Both are for one fabric and have the same SLs. Each packet is followed through either table at each switch."""
+    fabric, ports = new.fabric, new.fabric.endpoints.ports
+    mixed = nx.compose(dependencies(old)[0], dependencies(new)[0])
+
+    def exits(guid, lid):
+        taken = {Port(guid, int(side.ports[lid, fabric.switch_index[guid]])) for side in (old, new)}
+        return [
+            port for port in taken if port in fabric.far_end and fabric.far_end[port][0].node in fabric.switch_index
+        ]
+
+    for receiver, port in enumerate(ports):
+        for lid in lids_of(fabric, port):
+            pairs = [(sender, pair) for sender in range(len(ports)) for pair in permutations((sender, receiver))]
+            reached = list({(switch_of(fabric, ports[at]), new.levels_in_force.between(*pair)) for at, pair in pairs})
+            for guid, lane in reached:
+                for held in exits(guid, lid):
+                    far = fabric.far_end[held][0].node
+                    mixed.add_edges_from(((held, lane), (wanted, lane)) for wanted in exits(far, lid))
+                    reached += [(far, lane)] * ((far, lane) not in reached)
+    return nx.is_directed_acyclic_graph(mixed)
+
+
 def loads(routing):
     """Host pairs by the port that they leave a switch by."""
     return Counter(cable for pair in permutations(hosts(routing.fabric), 2) for cable in path(routing, *pair))

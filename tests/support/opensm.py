@@ -52,7 +52,7 @@ class Subnet(ExitStack):
         self.env = os.environ | {"PATH": _PATH, "IBSIM_SOCKNAME": self.socket}
         self.env |= {"OSM_CACHE_DIR": str(folder), "OSM_TMP_DIR": str(folder)}
         if attach:
-            self.env["SIM_HOST"] = f"{'S' if fabric.nodes[attach].kind is Kind.SWITCH else 'H'}-{attach:016x}"
+            self.env["SIM_HOST"] = self._id(attach)
 
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,13 +61,21 @@ class Subnet(ExitStack):
         nodes = self.fabric.nodes.values()
         room = {"-N": len(nodes), "-S": len(self.fabric.switches), "-P": sum(node.ports + 1 for node in nodes)}
         sizes = [str(word) for flag, count in room.items() for word in (flag, count + 16)]
-        command = ["ibsim", "-s", "-n", "-L", "49152", *sizes, self.topology or self.folder / "emulated.ibnetdiscover"]
+        command = ["ibsim", "-s", "-L", "49152", *sizes, self.topology or self.folder / "emulated.ibnetdiscover"]
         with ExitStack() as starting:
-            emulator = starting.enter_context(_running(command, self.folder / "ibsim.log", env=self.env))
+            running = _running(command, self.folder / "ibsim.log", env=self.env, stdin=subprocess.PIPE, bufsize=0)
+            emulator = self.emulator = starting.enter_context(running)
             wait_for(lambda: emulator.poll() is not None or self.socket in Path("/proc/net/unix").read_text(), "ibsim")
             assert emulator.poll() is None, (self.folder / "ibsim.log").read_text()[-2000:]
             self.push(starting.pop_all())
         return self
+
+    def console(self, command, port):
+        """Type `Unlink` or `ReLink` for a port into ibsim's console."""
+        self.emulator.stdin.write(f'{command} "{self._id(port.node)}"[{port.number}]\n'.encode())
+
+    def _id(self, guid):
+        return f"{'S' if self.fabric.nodes[guid].kind is Kind.SWITCH else 'H'}-{guid:016x}"
 
     def run(self, *command):
         done = subprocess.run(

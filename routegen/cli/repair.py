@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from routegen.cli.common import AsJson, FabricFile, Rebalance, progress_shown, show
+
+
+def repair(
+    fabric: FabricFile,
+    tables: Annotated[str, typer.Argument(metavar="BUNDLE", help="The bundle in force, or a running fabric's tables.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new bundle.")],
+    rebalance: Rebalance = None,
+    traffic: Annotated[str | None, typer.Option(metavar="FILE", help="Balance for this traffic, as `compute`.")] = None,
+    multicast: Annotated[str | None, typer.Option(metavar="FILE", help="With tables: OpenSM's opensm.mcfdbs.")] = None,
+    opensm_conf: Annotated[
+        str | None, typer.Option(metavar="FILE", help="With tables: the site's opensm.conf, to merge into.")
+    ] = None,
+    install_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where OpenSM will find it.  [default: as the old bundle]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a safe bundle for a changed fabric, with few changed entries, and say whether the transition is safe."""
+    from routegen.report.upkeep import repaired_lines
+    from routegen.upkeep.jobs import repair_bundle
+
+    with progress_shown():
+        done, report = repair_bundle(
+            fabric,
+            tables,
+            output,
+            rebalance=rebalance,
+            traffic=traffic,
+            multicast=multicast,
+            opensm_conf=opensm_conf,
+            install_dir=install_dir,
+        )
+    show(report, repaired_lines(done.routing, report), as_json)
