@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from routegen.report.page import write_report as write_report
     from routegen.routing import Routing as Routing
     from routegen.sim.arbitration import TrafficClass as TrafficClass
+    from routegen.sim.dimensions import dimension_study as dimension_study
+    from routegen.sim.qos import qos as qos
     from routegen.sim.settings import Router as Router
     from routegen.sim.sweep import simulate as simulate
     from routegen.upkeep.install import install as install
@@ -87,6 +89,8 @@ _MODULES = {
     "ranks": ("on_all_ranks",),
     "routing": ("Routing",),
     "sim.arbitration": ("TrafficClass",),
+    "sim.dimensions": ("dimension_study",),
+    "sim.qos": ("qos",),
     "sim.settings": ("Router",),
     "sim.sweep": ("simulate",),
     "upkeep.install": ("install",),

@@ -6,6 +6,7 @@ so a kernel can hand tuples of arrays to small helpers at no cost.
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -68,6 +69,14 @@ def method(function: Function) -> Function:
         register = overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS | {"forceinline": True})
         register(wraps(function)(lambda self, *_: getattr(self.instance_class, name, None)))
     return function
+
+
+@contextmanager
+def stopwatch() -> Iterator[Callable[[], float]]:
+    """Gives a function for the seconds since the start, less those spent on compiling kernels or loading them."""
+    compiling, began = event.TimingListener(), time.perf_counter()
+    with event.install_listener("numba:compiler_lock", compiling):
+        yield lambda: time.perf_counter() - began - (compiling.duration if compiling.done else 0.0)
 
 
 @contextmanager

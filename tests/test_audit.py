@@ -62,7 +62,7 @@ def test_every_dump_of_the_tables_gives_the_same_routing_and_its_loop(live, list
     assert routing.fabric.lmc == fabric.lmc
     assert np.array_equal(routing.ports, lfts.read(folder / "opensm-lfts.dump", fabric))
     verdict = routegen.verify(routing)
-    assert [finding.kind for finding in verdict.findings] == ["credit_loop"]
+    assert {finding.kind for finding in verdict.findings} == {"credit_loop"}
     assert bool(verdict.unchecked) == (tables != ".")
 
 
@@ -112,7 +112,7 @@ def test_maps_that_differ_by_switch():
     swapping[0, :, :, :2] = 1, 0
     fabric = routegen.generate("torus:7")
     assert routegen.verify(replace(routegen.route(fabric, "dor", lanes=2), sl2vl=swapping)).safe
-    (finding,) = routegen.verify(replace(shortest_paths(fabric), sl2vl=swapping)).findings
+    finding, _ = routegen.verify(replace(shortest_paths(fabric), sl2vl=swapping)).findings
     assert sorted(step.lane for step in finding.cycle) == [0] * 6 + [1]
 
 

@@ -32,5 +32,10 @@ class Verdict:
         """No finding at all, not even a lesser one."""
         return not self.findings
 
+    @property
+    def carries_jobs(self) -> bool:
+        """Safe but for traffic between switches' own LIDs."""
+        return all(finding.lesser for finding in self.findings)
+
     def as_json(self) -> dict[str, Any]:
         return {"safe": self.safe, **asdict(self)}

@@ -1,6 +1,6 @@
 """The proof: every LID is reached from every port, and no lane's dependency graph has a cycle (Dally and Seitz)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +17,7 @@ from routegen.limits import MAX_HOPS
 from routegen.routing import Routing
 
 _ALL = Counted.REPLIES | Counted.BETWEEN_SWITCHES
+_LOOPS_SHOWN = 4
 REPLY_LOOP = "reply_loop"
 
 
@@ -41,7 +42,7 @@ def verify(routing: Routing) -> Verdict:
         jobs = walk_tables(routing, Counted.REPLIES)
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
     if _cycle(routing, everything.turn_lanes):
-        findings.append(_credit_loop(routing))
+        findings += _credit_loops(routing)
     unchecked = ["multicast, whose tree is not known"] * (not routing.multicast_known)
     unchecked += ["the subnet manager's traffic on SL 0"] * (routing.lanes > 1 and not routing.managers)
     return Verdict(tuple(findings), tuple(unchecked))
@@ -75,21 +76,25 @@ def _undelivered(routing: Routing, walked: Walked, lesser: bool) -> Finding:
     )
 
 
-def _cycle(routing: Routing, turn_levels: Masks) -> list[tuple[int, int, int]]:
+def _cycle(routing: Routing, turn_levels: Masks, avoided: Sequence[int] = ()) -> list[tuple[int, int, int]]:
     """Each channel of a cycle, with its lane and the SL of the traffic that goes on from it."""
+    graph = routing.graph
     turn_levels[routing.multicast_turns] |= 1
+    for channel in avoided:
+        first, end = graph.turn[channel] + graph.first[graph.dst[channel] :][:2]
+        turn_levels[first:end] = 0
     if routing.sl2vl is not None:
         from routegen.analysis.lane_changes import mapped_cycle
 
         return mapped_cycle(routing, routing.sl2vl, turn_levels)
     for lane in range(routing.lanes):
-        if channels := short_cycle(routing.graph, turn_levels & (1 << lane) > 0):
+        if channels := short_cycle(graph, turn_levels & (1 << lane) > 0):
             return [(channel, lane, lane) for channel in channels]
     return []
 
 
-def _credit_loop(routing: Routing) -> Finding:
-    """Show the loop that needs the least exotic traffic."""
+def _credit_loops(routing: Routing) -> Iterator[Finding]:
+    """Show the loops that need the least exotic traffic: a few, which share no channel."""
     cases = [
         (Counted.NO_SWITCHES, "credit_loop", ""),
         (Counted.NOTHING_ELSE, "credit_loop", ""),
@@ -99,17 +104,25 @@ def _credit_loop(routing: Routing) -> Finding:
     ]
     # A study may have loops of replies, so they must not hide one that it may not have.
     cases.sort(key=lambda case: case[1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in case[0])
-    (counted, kind, why), steps = next(
-        (case, found) for case in cases if (found := _cycle(routing, walk_tables(routing, case[0]).turn_lanes))
-    )
-    fabric, cycle = routing.fabric, []
+    walks = ((case, walk_tables(routing, case[0]).turn_lanes) for case in cases)
+    (counted, kind, why), turn_levels = next(walk for walk in walks if _cycle(routing, walk[1]))
+    shown: list[int] = []
+    for _ in range(_LOOPS_SHOWN):
+        if not (steps := _cycle(routing, turn_levels, shown)):
+            break
+        shown += [channel for channel, _, _ in steps]
+        cycle = tuple(_dependencies(routing, steps, counted))
+        lanes = " and ".join(map(str, sorted({step.lane for step in cycle})))
+        message = f"Credit loop of {len(cycle)} cables on lane {lanes}{why}"
+        yield Finding(kind, message, Counted.BETWEEN_SWITCHES in counted, cycle)
+
+
+def _dependencies(routing: Routing, steps: list[tuple[int, int, int]], counted: Counted) -> Iterator[Dependency]:
+    fabric = routing.fabric
     for (held, lane, level), (wanted, _, _) in pairwise([*steps, steps[0]]):
         exits = [fabric.exit_of(held), fabric.exit_of(wanted)]
         ends = fabric.port_label(exits[0]), fabric.port_label(fabric.far_end[exits[0]][0])
-        cycle.append(Dependency(*ends, lane, _cause(routing, exits, level, counted)))
-    lanes = " and ".join(map(str, sorted({step.lane for step in cycle})))
-    message = f"Credit loop of {len(cycle)} cables on lane {lanes}{why}"
-    return Finding(kind, message, Counted.BETWEEN_SWITCHES in counted, tuple(cycle))
+        yield Dependency(*ends, lane, _cause(routing, exits, level, counted))
 
 
 def _cause(routing: Routing, turn: list[Port], level: int, counted: Counted) -> str:

@@ -41,7 +41,7 @@ def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: S
         figures = measure(routing).as_json()
     except InputError:
         figures = None  # some host is not reached, and the verdict says which
-    safe = verdict.safe if strict else all(finding.lesser for finding in verdict.findings)
+    safe = verdict.safe if strict else verdict.carries_jobs
     return verdict.as_json() | {"safe": safe, "lanes": routing.lanes, "figures": figures, "changes": changes}
 
 
@@ -68,3 +68,11 @@ def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Ro
     if any(bare) and not fabrics:
         raise InputError("tables do not show the cabling; give its dump with --fabric", str(sources[bare.index(True)]))
     return [read_tables(fabrics[0], each) if bare[at] else read[at] for at, each in enumerate(sources)]
+
+
+def read_routing(tables: Source, dump: Source | None = None) -> Routing:
+    """A bundle, or the bare tables of `dump`."""
+    (routing,) = read_sides(tables, dump=dump)
+    if not isinstance(routing, Routing):
+        raise InputError("this is a fabric, and holds no tables", str(tables))
+    return routing

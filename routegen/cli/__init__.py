@@ -9,11 +9,13 @@ from routegen.cli import (
     benchmark,
     compute,
     diff,
+    dimensions,
     engines,
     export,
     generate,
     info,
     install,
+    qos,
     repair,
     report,
     simulate,
@@ -22,7 +24,7 @@ from routegen.cli import (
     watch,
     whatif,
 )
-from routegen.cli.simulate import SeveralLoads
+from routegen.cli.common import Command
 from routegen.errors import RoutegenError
 from routegen.version import __version__
 
@@ -34,6 +36,8 @@ for _command in (
     diff.diff,
     trace.trace,
     simulate.simulate,
+    qos.qos,
+    dimensions.dimensions,
     benchmark.benchmark,
     report.report,
     repair.repair,
@@ -44,7 +48,7 @@ for _command in (
     generate.generate,
     engines.engines,
 ):
-    app.command(cls=SeveralLoads)(_command)
+    app.command(cls=Command)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,12 +1,14 @@
 """What the commands share."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 FabricFile = Annotated[
     str, typer.Argument(metavar="FABRIC", help="A dump of the fabric, gzipped or not, or - for standard input.")
@@ -36,6 +38,18 @@ def engine_names() -> list[str]:
     from routegen.engines import ENGINES
 
     return list(ENGINES)
+
+
+class Command(TyperCommand):
+    """An option whose value is shown as `X ...` takes all the numbers that follow it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        several = {name for each in self.params if (each.metavar or "").endswith("...") for name in each.opts}
+        spelt: list[str] = []
+        for word in args:
+            more = len(spelt) > 1 and spelt[-2] in several and re.fullmatch(r"[\d.][\d.,:e-]*", word)
+            spelt += [spelt[-2], word] if more else [word]
+        return super().parse_args(ctx, spelt)
 
 
 def show(data: Any, lines: Iterable[str], as_json: bool) -> None:

@@ -1,32 +1,29 @@
-import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer.core import TyperCommand
 
 from routegen.cli.common import AsJson, CablingFile, progress_shown, show
 from routegen.errors import InputError
 from routegen.sim.settings import Router
 
-_NUMBERS = re.compile(r"[\d.][\d.,:e-]*")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST_LOADS = 1000
 
-Classes = Annotated[
-    list[str] | None,
-    typer.Option("--class", metavar="NAME:SHARE", help="A traffic class. May go on: ,high ,traffic=T ,load=L"),
-]
 PlotFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a plot: .svg, .png or .pdf.")]
 
 
-class SeveralLoads(TyperCommand):
-    """Lets `--load` take all the numbers that follow it."""
+def checked_plot(path: str | None) -> "Callable[[Figure], None] | None":
+    """How to save a plot there. A wrong name is refused before the work, not after."""
+    if not path:
+        return None
+    from routegen.report.plots import plot_format, save_plot
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelt: list[str] = []
-        for word in args:
-            spelt += ["--load", word] if spelt[-2:-1] == ["--load"] and _NUMBERS.fullmatch(word) else [word]
-        return super().parse_args(ctx, spelt)
+    plot_format(path)
+    return lambda figure: save_plot(figure, path)
 
 
 def _loads(text: str) -> list[float]:
@@ -77,7 +74,10 @@ def simulate(
     adaptive_lanes: Annotated[int, typer.Option(help="Route adaptively on so many more lanes.")] = 0,
     set_aside: Annotated[int, typer.Option(help="Queues for congested flows at each input.")] = 0,
     broadcast: Annotated[float, typer.Option(help="The share of messages that go to all hosts.")] = 0,
-    classes: Classes = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option("--class", metavar="NAME:SHARE", help="A traffic class. May go on: ,high ,traffic=T ,load=L"),
+    ] = None,
     plot: PlotFile = None,
     links: Annotated[str | None, typer.Option(metavar="FILE", help="Write each cable's use as CSV.")] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")] = False,
@@ -101,10 +101,7 @@ def simulate(
     from routegen.report import simulation as report
     from routegen.sim import sweep
 
-    if plot:
-        from routegen.report.plots import plot_format, save_plot
-
-        plot_format(plot)
+    save = checked_plot(plot)
     with on_all_ranks() as team, progress_shown():
         result = sweep.simulate(
             subject,
@@ -131,6 +128,6 @@ def simulate(
     )
     if links:
         replace_files({Path(links): [report.links_csv(result).encode()]})
-    if plot:
-        save_plot(report.simulation_plot(result), plot)
+    if save:
+        save(report.simulation_plot(result))
     raise typer.Exit(bool(result.deadlock))

@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from routegen.cli.common import AsJson, CablingFile, progress_shown, show
-from routegen.errors import InputError
 
 
 def trace(
@@ -15,14 +14,11 @@ def trace(
 ) -> None:
     """Print a path hop by hop. Exits 1 if it does not arrive."""
     from routegen.analysis import paths
-    from routegen.bundle.audit import read_sides
+    from routegen.bundle.audit import read_routing
     from routegen.report.audit import trace_lines
-    from routegen.routing import Routing
 
     with progress_shown():
-        (routing,) = read_sides(tables, dump=fabric)
-    if not isinstance(routing, Routing):
-        raise InputError("this is a fabric, and holds no tables", tables)
+        routing = read_routing(tables, fabric)
     found = paths.trace(routing, source, destination)
     show(found, trace_lines(found), as_json)
     raise typer.Exit(not found["delivered"])

@@ -15,6 +15,8 @@ _UNSET = ("", "(null)")
 _PORT_KINDS = ("ca", "sw0", "swe", "rtr")
 _LONGEST_LINE = 1021  # OpenSM reads the rest of a longer line as a new one
 
+Table = list[tuple[int, int]]  # of arbitration: lanes and their weights
+
 
 class Paths(NamedTuple):
     tables: PurePath
@@ -57,17 +59,21 @@ def _ours(paths: Paths, lmc: int, lanes: int) -> dict[str, str]:
     if lmc:
         options["lmc_esp0"] = "FALSE"
     if lanes > 1:
-        options |= {
-            "qos": "TRUE",
-            "qos_policy_file": str(paths.policy),
-            "sm_sl": "0",
-            "qos_max_vls": str(lanes),
-            "qos_high_limit": "0",
-            "qos_vlarb_high": "0:0",
-            "qos_vlarb_low": ",".join(f"{lane}:64" for lane in range(lanes)),
-            "qos_sl2vl": ",".join(str(lane) for lane in lane_of_level(lanes)),
-        }
+        options |= {"qos": "TRUE", "qos_policy_file": str(paths.policy), "sm_sl": "0"}
+        options |= lane_options(lanes, 0, [], [(lane, 64) for lane in range(lanes)])
     return options
+
+
+def lane_options(lanes: int, high_limit: int, high: Table, low: Table) -> dict[str, str]:
+    """SL n runs on lane n, under these arbitration tables."""
+    high_text, low_text = (",".join(f"{lane}:{weight}" for lane, weight in table) or "0:0" for table in (high, low))
+    return {
+        "qos_max_vls": str(lanes),
+        "qos_high_limit": str(high_limit),
+        "qos_vlarb_high": high_text,
+        "qos_vlarb_low": low_text,
+        "qos_sl2vl": ",".join(str(lane) for lane in lane_of_level(lanes)),
+    }
 
 
 def _overrides(ours: dict[str, str], lanes: int) -> dict[str, str]:

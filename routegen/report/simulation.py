@@ -2,12 +2,13 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 from routegen.fabric.model import printable
 from routegen.report.columns import aligned
+from routegen.sim.dimensions import Exchange
 from routegen.sim.results import Point, Simulation
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def _cells(point: Point) -> dict[str, str]:
         "Victims": "-" if point.victims is None else f"{point.victims:.0%}",
         "Busiest link": f"{point.busiest_link.use:.0%}",
     }
-    return cells | {"": "deadlock" if point.deadlock else "saturated" if point.saturated else "-"}
+    return cells | {"": "deadlock" if point.deadlock else "saturated" if point.saturated else ""}
 
 
 def simulation_lines(result: Simulation) -> Iterator[str]:
@@ -45,7 +46,7 @@ def simulation_lines(result: Simulation) -> Iterator[str]:
     yield f"Throughput is in flits per host per cycle, and latency in cycles of {result.cycle_ns:.3g} ns.\n"
     rows = [_cells(point) for point in points]
     used = [heading for heading in rows[0] if any(row[heading] != "-" for row in rows)]
-    yield from aligned([used, *([row[each] if each or row[each] != "-" else "" for each in used] for row in rows)])
+    yield from aligned([used, *([row[each] for each in used] for row in rows)])
     if points[0].classes:
         yield ""
         yield from aligned([["Class", "Share", "Offered", "Accepted", "Part", "Latency"], *_class_rows(points)], 1)
@@ -117,3 +118,35 @@ def simulation_plot(result: Simulation) -> "Figure":
         if any(getattr(point, key) is not None for point in steady)
     }
     return line_plot(series, f"Offered, {label}", f"Latency, cycles of {result.cycle_ns:.3g} ns", result.traffic)
+
+
+def qos_lines(found: Mapping[str, Any]) -> Iterator[str]:
+    """Part of an `opensm.conf`."""
+    for each in found["classes"]:
+        # OpenSM would read the rest of a very long line as a new one.
+        yield f"# SL {each['sl']} gets {each['share']:.1%} of a contested link: {printable(each['name'])[:200]}"
+    yield from (f"{key} {value}" for key, value in found["options"].items())
+
+
+def dimension_lines(exchanges: Sequence[Exchange]) -> Iterator[str]:
+    rows = [
+        [printable(each.traffic), each.shape, str(each.dimensions), f"{each.cable_gbps:,.1f}", f"{each.message:,.0f}"]
+        + [_number(value, 2) for value in (each.completion_us, each.latency_us, each.gbps)]
+        for each in exchanges
+    ]
+    headings = ["Traffic", "Torus", "Dimensions", "Cable Gb/s", "Bytes", "Done in µs", "Latency µs", "Node Gb/s"]
+    return aligned([headings, *rows], 2)
+
+
+def dimension_plot(exchanges: Sequence[Exchange]) -> "Figure":
+    from routegen.report.plots import line_plot
+
+    series: dict[str, tuple[list[float], list[float | None]]] = {}
+    for each in exchanges:
+        dimensions, times = series.setdefault(f"{each.traffic}, {each.message:,.0f} bytes", ([], []))
+        dimensions.append(each.dimensions)
+        times.append(each.completion_us)
+    figure = line_plot(series, "Dimensions", "Microseconds until all have their message")
+    figure.axes[0].set(yscale="log", xticks=sorted({each.dimensions for each in exchanges}), autoscaley_on=True)
+    figure.axes[0].autoscale(axis="y")
+    return figure

@@ -103,13 +103,13 @@ class Arbitration(NamedTuple):
                 shares[lane] += turns * packets / sum(each for _, each in table)
         return np.asarray(shares / shares.sum())
 
-    def opensm_options(self) -> dict[str, str]:
-        units, lanes = math.ceil(self.packet_bytes / _WEIGHT_BYTES), len(self.classes)
+    def in_opensm_units(self) -> tuple[int, list[tuple[int, int]], list[tuple[int, int]]]:
+        """The high limit, and the two tables with weights."""
+        units = math.ceil(self.packet_bytes / _WEIGHT_BYTES)
         high, low = (
-            ",".join(f"{lane}:{min(packets * units, _MOST_WEIGHT)}" for lane, packets in table) or "0:0"
-            for table in (self.high, self.low)
+            [(lane, min(packets * units, _MOST_WEIGHT)) for lane, packets in table] for table in (self.high, self.low)
         )
-        return {"max_vls": str(lanes), "high_limit": str(self.high_limit), "vlarb_high": high, "vlarb_low": low}
+        return self.high_limit, high, low
 
     def for_kernel(self, ports: int) -> WeightedTables:
         lane, weight = np.array([table + [(0, 0)] * (_ENTRIES - len(table)) for table in (self.high, self.low)]).T

@@ -51,7 +51,7 @@ def _waits(machine: Machine, index: Array) -> tuple[Array, Array]:
     starved = state.lanes["credits"][out] < need
     if isinstance(steering, SetAside):
         find_stops(steering, state, machine.routes, index, stop)
-        need = np.where(stop != NONE, layout.router.buffer_flits - steering.threshold + 1, need)
+        need = np.where(stop != NONE, layout.router.set_aside_flits - steering.threshold + 1, need)
     index, out, need, stop = (each[starved | (stop != NONE)] for each in (index, out, need, stop))
     (port, lane), (out_port, out_lane) = np.divmod(index, layout.width), np.divmod(out, layout.width)
     ahead = _names(machine, state.ports["peer"][out_port].astype(np.int64), out_lane) + stop + 1

@@ -110,8 +110,9 @@ class Layout:
 
     def room(self, ports: Records) -> Array:
         """The flits that each queue of these ports holds, which is the same at both ends of a cable."""
-        sizes = np.int32(self.router.output_flits), np.int32(self.router.buffer_flits)
-        return np.where(ports["kind"] == OUTPUT_BUFFER, *sizes)
+        sizes = np.full(SET_ASIDE + 1, self.router.buffer_flits, np.int32)
+        sizes[OUTPUT_BUFFER], sizes[SET_ASIDE] = self.router.output_flits, self.router.set_aside_flits
+        return np.asarray(sizes[ports["kind"]])
 
     def rank_of(self, ports: Array) -> Array:
         """Who holds ports, given as this rank numbers them."""

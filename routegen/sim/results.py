@@ -64,7 +64,7 @@ class Simulation:
     warmup: int | None
     seed: int
     cycle_ns: float
-    seconds: float  # the one thing that differs between two runs
+    seconds: float  # of the runs, without compiling; the one thing that the seed does not fix
 
     def as_json(self) -> dict[str, Any]:
         data = asdict(replace(self, points=tuple(replace(point, links=()) for point in self.points)))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from routegen import ranks
 from routegen.arrays import Array
 from routegen.limits import MAX_TICKS
 from routegen.progress import steps
-from routegen.ranks import Team
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.deadlock import FullBuffer, find_deadlock
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH
@@ -44,7 +44,8 @@ class _Observed(NamedTuple):
     deadlock: tuple[FullBuffer, ...]
 
 
-def run(setup: Setup, workload: Workload, team: Team) -> Point:
+def run(setup: Setup, workload: Workload) -> Point:
+    team = ranks.team() if ranks.team().size <= setup.network.switches else ranks.ALONE
     network, closed = setup.network, workload.message is not None
     start, end = (
         (0, MAX_TICKS) if closed else (setup.warmup * network.ticks, (setup.warmup + setup.cycles) * network.ticks)

@@ -71,6 +71,11 @@ class Router:
     def wormhole(self) -> bool:
         return self.switching == "wormhole"
 
+    @property
+    def set_aside_flits(self) -> int:
+        """Each such queue says stop at half a buffer, and has room for all that may be on its way by then."""
+        return 2 * self.buffer_flits
+
     def zero_load_latency(self, switches: float) -> float:
         """From a packet's creation until its last flit has arrived, on a path of equally fast cables."""
         return switches * self.switch_delay + (switches + 1) * self.link_delay + self.packet_flits

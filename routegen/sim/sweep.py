@@ -1,15 +1,16 @@
 """`simulate`: runs at given loads, and the search for the saturation point."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import TypeVar
 
+from routegen.compiled import stopwatch
 from routegen.errors import InputError
 from routegen.formats.files import Source
 from routegen.limits import MAX_TICKS
 from routegen.progress import steps
-from routegen.ranks import ALONE, spread_over_ranks, team
+from routegen.ranks import spread_over_ranks, team
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.network import Network
 from routegen.sim.results import Point, Simulation
@@ -26,6 +27,8 @@ _LARGE_LOAD = 0.1
 _SWEEP = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0, 1.1)  # of the saturation point
 _ROUNDS, _PRECISION = 8, 1.02
 
+Case = TypeVar("Case")
+Result = TypeVar("Result")
 Runner = Callable[[Sequence[float]], list[Point]]
 
 
@@ -53,7 +56,7 @@ def simulate(
     Each load is in flits per host per cycle. With none, it finds the saturation point and sweeps up to it. `message`
     closes the loop: hosts send that many bytes as fast as they can. `broadcast` is the share of messages sent to all.
     """
-    began, router = time.perf_counter(), router or Router()
+    router = router or Router()
     given = None if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
     arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
     _check(router, given, find_saturation, message, broadcast, arbitration)
@@ -69,22 +72,18 @@ def simulate(
         return Workload(tuple(streams), int(seed), message, broadcast, to_self)
 
     def run_all(some: Sequence[float]) -> list[Point]:
-        everyone = team()
-        if network.hosts > _LARGE or len(some) < everyone.size <= network.switches:
-            return [
-                run(setup, workload(load), everyone if everyone.size <= network.switches else ALONE) for load in some
-            ]
-        return spread_over_ranks(lambda load: run(setup, workload(load), ALONE), some)
+        return runs_of(lambda load: run(setup, workload(load)), some, network.hosts)
 
     if message is not None or not flexible:
         given = [1.0]
     elif given is None and network.hosts > _LARGE and not find_saturation:
         given = [_LARGE_LOAD]
-    probes = _search(run_all) if find_saturation or given is None else []
-    saturation = max((probe.served or 0.0 for probe in probes), default=None)
-    if given is None:
-        given = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
-    points = run_all(given)
+    with stopwatch() as elapsed:
+        probes = _search(run_all) if find_saturation or given is None else []
+        saturation = max((probe.served or 0.0 for probe in probes), default=None)
+        if given is None:
+            given = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
+        points, seconds = run_all(given), elapsed()
     frozen = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
     return Simulation(
         points=tuple(points),
@@ -98,8 +97,15 @@ def simulate(
         warmup=setup.warmup if message is None else None,
         seed=int(seed),
         cycle_ns=setup.cycle_ns,
-        seconds=time.perf_counter() - began,
+        seconds=seconds,
     )
+
+
+def runs_of(job: Callable[[Case], Result], cases: Sequence[Case], hosts: int) -> list[Result]:
+    """Side by side on all ranks and cores; or, if they are large or too few for that, in turn and each split up."""
+    if hosts > _LARGE or len(cases) < team().size:
+        return [job(case) for case in cases]
+    return spread_over_ranks(job, cases)
 
 
 def _check(

@@ -1,7 +1,6 @@
 """A network that runs a routing's real tables, service levels and lanes."""
 
 import re
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +13,11 @@ from routegen.errors import InputError
 from routegen.formats.files import Source
 from routegen.formats.traffic import endpoint_finder, read_flows
 from routegen.limits import NO_ROUTE
-from routegen.routing import Levels, Routing
+from routegen.routing import Routing
 from routegen.sim.kernel.routes import TableRoutes
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH, UNUSED
 from routegen.sim.network import Wires
+from routegen.sim.qos import verify_classes, within_a_class
 from routegen.sim.settings import Router, require_whole
 
 _SPEED_ERROR = 0.01
@@ -91,14 +91,14 @@ class TableNetwork:
 
     def lanes(self, router: Router) -> int:
         routing = self.routing
-        if router.adaptive_lanes and (routing.sl2vl is not None or not _carries_jobs(routing)):
+        if router.adaptive_lanes and (routing.sl2vl is not None or not self._safe):
             raise InputError("adaptive routing needs escape tables that are safe, with SL n on lane n")
         if routing.sl2vl is None:
             return routing.lanes
         return max(routing.lanes, int(routing.sl2vl[..., np.unique(routing.levels_in_force.table)].max()) + 1)
 
     def routes(self, router: Router, classes: bool) -> TableRoutes:
-        routing, graph = self._on_one_level if classes else self.routing, self.routing.graph
+        routing, graph = self._within_a_class if classes else self.routing, self.routing.graph
         ends, owner, (source, target, table) = (
             routing.fabric.endpoints,
             routing.fabric.lid_owner,
@@ -118,14 +118,17 @@ class TableNetwork:
         )
 
     @cached_property
-    def _on_one_level(self) -> Routing:
-        flat = replace(self.routing, levels=Levels.single(self.routing.fabric), sl2vl=None)
-        if self.routing.lanes > 1 and not _carries_jobs(flat):
+    def _safe(self) -> bool:
+        return verify(self.routing).carries_jobs
+
+    @cached_property
+    def _within_a_class(self) -> Routing:
+        if self.routing.lanes > 1 and not verify_classes(self.routing).carries_jobs:
             raise InputError(
                 f"a class puts all its traffic on one lane, and these tables need {self.routing.lanes} to be free of "
                 "credit loops. Compute them for one lane"
             )
-        return flat
+        return within_a_class(self.routing)
 
     def first_port(self, switches: Array) -> Array:
         return self._first[switches]
@@ -143,7 +146,3 @@ class TableNetwork:
         else:
             near = fabric.endpoints.ports[switch]._replace(number=offset)
         return fabric.port_label(near), fabric.port_label(fabric.far_end[near][0])
-
-
-def _carries_jobs(routing: Routing) -> bool:
-    return all(finding.lesser for finding in verify(routing).findings)

@@ -103,7 +103,7 @@ def hotspot(asked: Asked) -> Flows:
 def incast(asked: Asked) -> Flows:
     """A share of the hosts, drawn by lot, send only to host 0. The others are its victims, and send to any other."""
     others = asked.network.hosts - 1
-    culprits = 1 + np.random.default_rng(asked.seed).permutation(others)[: math.ceil(_share(asked, 0.125) * others)]
+    culprits = 1 + np.random.default_rng(asked.seed).permutation(others)[: math.ceil(_share(asked, 0.25) * others)]
     return _around_hotspot(asked, np.isin(asked.hosts, culprits).astype(np.float64))
 
 

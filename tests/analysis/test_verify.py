@@ -37,8 +37,9 @@ def port_in(label):
 
 def test_a_credit_loop_names_its_cables_and_a_host_pair_for_each_turn():
     routing = shortest_paths(routegen.generate("torus:7"))
-    (finding,) = routegen.verify(routing).findings
+    finding, other_way = routegen.verify(routing).findings
     assert (finding.kind, finding.lesser, len(finding.cycle)) == ("credit_loop", False, 7)
+    assert {step.leaves for step in finding.cycle} == {step.enters for step in other_way.cycle}
     for step, following in pairwise(finding.cycle + finding.cycle[:1]):
         assert step.leaves.startswith('"sw-')
         assert routing.fabric.far_end[port_in(step.leaves)][0] == port_in(step.enters)
@@ -69,8 +70,8 @@ def test_a_lost_pair_is_named_with_where_it_ends(port, fault):
 def test_a_loop_that_only_switches_close_is_a_lesser_finding():
     ring = nx.cycle_graph(5)
     nx.set_node_attributes(ring, {0: 2}, "hosts")
-    (finding,) = routegen.verify(shortest_paths(routegen.from_networkx(ring))).findings
-    assert (finding.kind, finding.lesser) == ("credit_loop", True)
+    findings = routegen.verify(shortest_paths(routegen.from_networkx(ring))).findings
+    assert [(finding.kind, finding.lesser) for finding in findings] == [("credit_loop", True)] * 2
 
 
 def test_multicast_can_close_a_loop_and_must_be_one_tree():
@@ -87,7 +88,7 @@ def test_multicast_can_close_a_loop_and_must_be_one_tree():
 
 def test_replies_and_a_manager_elsewhere_can_close_a_loop():
     study = routegen.route(routegen.generate("torus:5x5"), "nue", lanes=8, sl_per_direction=True)
-    assert [finding.kind for finding in routegen.verify(study).findings] == ["reply_loop"]
+    assert {finding.kind for finding in routegen.verify(study).findings} == {"reply_loop"}
     assert naive.is_safe(study, replies=False)
     routing = routegen.route(routegen.generate("torus:8"), "dor", lanes=2)
     assert routegen.verify(routing).safe
@@ -104,5 +105,5 @@ def test_a_loop_of_host_traffic_is_shown_before_one_that_needs_a_switch():
     rings = nx.disjoint_union(nx.cycle_graph(5), nx.cycle_graph(7))
     rings.add_edge(0, 5)
     nx.set_node_attributes(rings, dict.fromkeys([0, 2, *range(5, 12)], 1), "hosts")
-    (finding,) = routegen.verify(shortest_paths(routegen.from_networkx(rings))).findings
+    finding, _ = routegen.verify(shortest_paths(routegen.from_networkx(rings))).findings
     assert [step.cause.count('"host') for step in finding.cycle] == [2] * 7

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from routegen.arrays import Ints, Record
-from routegen.compiled import helper, lowest_bit, method
-from routegen.sim.kernel.events import wake
+from routegen.compiled import helper, method
+from routegen.sim.kernel.events import next_woken, wake
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import HOST, NEVER, NONE, TO_SWITCH, Rules, State
 from routegen.sim.kernel.steering import Steering, credited_at, request, routed_lane
@@ -27,15 +27,11 @@ class Adaptive(Steering, _Adaptive):
 
     @method
     def before_sending(self, state: State, rules: Rules, routes: Routes) -> None:
-        slot, done = state.meter[0]["now"] & (len(state.alarms) - 1), NONE
-        for word in range(state.alarms.shape[1]):
-            bits = state.alarms[slot, word]
-            while bits:
-                port = state.ports[word * 64 + lowest_bit(bits)]
-                bits &= bits - 1
-                if port["base"] != done:
-                    done = port["base"]
-                    _allocate(self, state, rules, routes, done, port["size"] * rules.width)
+        woken = next_woken(state, 0)
+        while woken != NONE:
+            base, size = state.ports[woken]["base"], state.ports[woken]["size"]
+            _allocate(self, state, rules, routes, base, size * rules.width)
+            woken = next_woken(state, base + size)
 
     @method
     def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:

@@ -10,7 +10,7 @@ from routegen.sim.kernel.events import enqueue, free_packet, post, wake
 from routegen.sim.kernel.hosts import refill, take_in
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, NEVER, NONE, OUTPUT_BUFFER, TO_HOST, Rules, State
-from routegen.sim.kernel.steering import Steering, credited_at
+from routegen.sim.kernel.steering import Steering, credited_at, withdraw
 
 
 @kernel
@@ -175,7 +175,7 @@ def _send(
     queue["free"] = end + rules.gap
     lane["free"] = now if link["kind"] == OUTPUT_BUFFER else queue["free"]
     queue["head"] = NONE if packet == queue["tail"] else state.packets[unsigned(packet)]["next"]
-    _withdraw(state, link, lane, index)
+    withdraw(state, link, lane, index)
     steering.after_packet(state, rules, index, out)
     prompted = NONE
     if link["kind"] == TO_HOST:
@@ -185,16 +185,3 @@ def _send(
     while index != NONE:
         _next_head(state, rules, routes, steering, index)
         index, prompted = prompted, NONE
-
-
-@helper
-def _withdraw(state: State, link: Record, lane: Record, index: int) -> None:
-    link["waiting"] -= 1
-    after = state.queues[unsigned(index)]["next"]
-    if lane["waiters"] == index:
-        lane["waiters"] = after
-        return
-    before = state.queues[unsigned(lane["waiters"])]
-    while before["next"] != index:
-        before = state.queues[unsigned(before["next"])]
-    before["next"] = after

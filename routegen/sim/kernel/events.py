@@ -4,7 +4,7 @@ Nothing here allocates. When an array is nearly full the budget drops to nothing
 """
 
 from routegen.arrays import Record, Records
-from routegen.compiled import helper, kernel, unsigned
+from routegen.compiled import helper, kernel, lowest_bit, unsigned
 from routegen.sim.kernel.state import FLITS, NONE, State
 
 MARGIN = 64  # more of anything than one send can take
@@ -16,6 +16,17 @@ def wake(state: State, port: int, time: int) -> None:
     horizon = len(state.alarms) - 1
     slot = min(time, state.meter[0]["now"] + horizon) & horizon
     state.alarms[unsigned(slot), unsigned(port >> 6)] |= 1 << (port & 63)
+
+
+@helper
+def next_woken(state: State, port: int) -> int:
+    """The first port from this one on that is to be looked at now, or `NONE`."""
+    slot = state.meter[0]["now"] & (len(state.alarms) - 1)
+    for word in range(port >> 6, state.alarms.shape[1]):
+        skipped = max(port - word * 64, 0)
+        if state.alarms[slot, word] >> skipped:
+            return word * 64 + skipped + lowest_bit(state.alarms[slot, word] >> skipped)
+    return NONE
 
 
 @helper

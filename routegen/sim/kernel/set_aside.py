@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.arrays import Array, Record, Records
-from routegen.compiled import helper, kernel, method
-from routegen.sim.kernel.events import post
+from routegen.compiled import helper, kernel, method, wide
+from routegen.sim.kernel.events import next_woken, post
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, HOST, NONE, SET_ASIDE, Rules, State
-from routegen.sim.kernel.steering import Steering, request, routed_lane
+from routegen.sim.kernel.steering import Steering, request, routed_lane, withdraw
 
 FREE, GO, STOP = range(3)
 ROOT = np.dtype([("place", "i4"), ("outlet", "i2"), ("signal", "i2"), ("held", "i4")], align=True)
@@ -31,12 +31,27 @@ class SetAside(Steering, _SetAside):
     def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
         queue = state.queues[index]
         inlet, out = state.ports[queue["port"]], routed_lane(state, rules, routes, queue)
-        if inlet["kind"] != HOST and inlet["kind"] != SET_ASIDE:
+        if _is_input(inlet):
             aside = _classify(self, state, rules, routes, index, out)
             if aside != NONE:
                 self.own[index, aside]["held"] += rules.packet_flits
                 queue["need"], out = rules.span, index + (1 + aside) * inlet["size"] * rules.width
         request(state, index, out)
+
+    @method
+    def before_sending(self, state: State, rules: Rules, routes: Routes) -> None:
+        """A head that was told to stop while it waited in an input's own queue now makes way."""
+        port = next_woken(state, 0)
+        while port != NONE:
+            for out in range(port * rules.width, port * rules.width + rules.lanes):
+                index = wide(state.lanes[out]["waiters"])
+                while index != NONE:
+                    queue, following = state.queues[index], state.queues[index]["next"]
+                    if _is_input(state.ports[queue["port"]]) and self.holds_back(state, routes, queue):
+                        withdraw(state, state.ports[port], state.lanes[out], index)
+                        self.steer(state, rules, routes, index)
+                    index = following
+            port = next_woken(state, port + 1)
 
     @method
     def holds_back(self, state: State, routes: Routes, queue: Record) -> bool:
@@ -67,6 +82,11 @@ class SetAside(Steering, _SetAside):
         root = self.ahead[event["target"], -(event["count"] // 3) - 1]
         root["place"], root["outlet"], root["signal"] = event["packet"], event["period"], event["count"] % 3
         return True
+
+
+@helper
+def _is_input(port: Record) -> bool:
+    return bool(port["kind"] != HOST and port["kind"] != SET_ASIDE)
 
 
 @helper

@@ -34,6 +34,19 @@ def request(state: State, index: int, out: int) -> None:
 
 
 @helper
+def withdraw(state: State, link: Record, lane: Record, index: int) -> None:
+    link["waiting"] -= 1
+    after = state.queues[unsigned(index)]["next"]
+    if lane["waiters"] == index:
+        lane["waiters"] = after
+        return
+    before = state.queues[unsigned(lane["waiters"])]
+    while before["next"] != index:
+        before = state.queues[unsigned(before["next"])]
+    before["next"] = after
+
+
+@helper
 def credited_at(lane: Record, need: int) -> int:
     """When a lane has so many credits, as far as is known."""
     surplus = lane["credits"] - need

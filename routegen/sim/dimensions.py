@@ -1,0 +1,71 @@
+"""How many dimensions should a torus have, if each node has the same bandwidth to share among its cables?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from routegen.errors import InputError
+from routegen.limits import MAX_SIMULATED_NODES
+from routegen.sim.grid import GridNetwork
+from routegen.sim.settings import Router, require_whole
+from routegen.sim.sweep import runs_of, simulate
+
+# Output buffers let a host keep all of its switch's slower cables busy.
+ROUTER = Router(packet_flits=16, flit_bytes=32, buffer_flits=64, output_flits=64)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Every node sends a message at the same time."""
+
+    dimensions: int
+    shape: str
+    cable_gbps: float
+    traffic: str
+    message: float
+    completion_us: float | None
+    latency_us: float | None
+    gbps: float  # for each node
+    packet_hops: int
+
+
+def evenest_sizes(nodes: int, dimensions: int) -> tuple[int, ...]:
+    """Each prime factor, largest first, goes to the shortest side."""
+    factors, rest = [], nodes
+    for prime in range(2, math.isqrt(nodes) + 1):
+        while rest % prime == 0:
+            factors.append(prime)
+            rest //= prime
+    sizes = [1] * dimensions
+    for factor in reversed([*factors, rest]):
+        sizes[sizes.index(min(sizes))] *= factor
+    if min(sizes) == 1:
+        raise InputError(f"{nodes:,} nodes have too few factors for {dimensions} dimensions; try a power of 2 or 3")
+    return tuple(sorted(sizes, reverse=True))
+
+
+def dimension_study(
+    nodes: int = 3**9,
+    dimensions: Sequence[int] = (3, 5, 7, 9),
+    messages: Sequence[float] = (512, 4096, 16384),
+    traffic: Sequence[str] = ("neighbour", "far"),
+    gbps: float = 100.0,
+    seed: int = 1,
+) -> list[Exchange]:
+    """`messages` are in bytes, and `gbps` is each node's bandwidth."""
+    require_whole("nodes", nodes, 2, MAX_SIMULATED_NODES)
+    if not 0 < gbps < math.inf:
+        raise InputError(f"a node's bandwidth is above 0, not {gbps:g}")
+    for count in dimensions:
+        require_whole("dimensions", count, 1, nodes.bit_length())
+    tori = [GridNetwork(evenest_sizes(nodes, count), True, gbps, shared_bandwidth=True) for count in dimensions]
+
+    def exchange(case: tuple[str, GridNetwork, float]) -> Exchange:
+        pattern, torus, message = case
+        (point,) = simulate(torus, pattern, router=ROUTER, message=message, seed=seed).points
+        shape, times = "x".join(map(str, torus.sizes)), (point.completion_us, point.latency_us)
+        cable = gbps / torus.slowness
+        return Exchange(len(torus.sizes), shape, cable, pattern, message, *times, point.gbps, point.packet_hops)
+
+    return runs_of(exchange, list(product(traffic, tori, messages)), nodes)
