@@ -15,9 +15,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import overload_method
+from numba.extending import intrinsic, overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,6 +31,21 @@ _methods: set[str] = set()
 unsigned = cast(Callable[[int], int], np.uint32)
 wide = cast(Callable[[int], int], np.int64)
 lowest_bit = cast(Callable[[int], int], trailing_zeros)
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        item = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        hints = [ir.IntType(32)(each) for each in (1, 3, 1)]  # to write, to keep, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(each.type for each in hints)])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), *hints])
+
+    return numba.void(array, numba.int64), emit
+
+
+# Has the processor fetch an item that will be needed soon. An index out of range does no harm.
+prefetch = cast(Callable[[Any, int], None], intrinsic(_prefetch))
 
 
 @cache

@@ -3,14 +3,17 @@
 All that one switch does reaches another a tick later at the soonest, so results do not depend on who holds which.
 """
 
-from routegen.arrays import Record
-from routegen.compiled import helper, kernel, lowest_bit, unsigned, wide
+from routegen.arrays import Array, Record
+from routegen.compiled import helper, kernel, lowest_bit, prefetch, unsigned, wide
 from routegen.sim.kernel.arbiters import Arbiter
 from routegen.sim.kernel.events import enqueue, free_packet, post, wake
 from routegen.sim.kernel.hosts import refill, take_in
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, NEVER, NONE, OUTPUT_BUFFER, TO_HOST, Rules, State
 from routegen.sim.kernel.steering import Steering, credited_at, withdraw
+
+
+_AHEAD = 12
 
 
 @kernel
@@ -37,6 +40,8 @@ def advance(state: State, rules: Rules, routes: Routes, steering: Steering, arbi
         slot = unsigned(now & (len(alarms) - 1))
         for each in range(alarms.shape[1]):
             word = unsigned(each)
+            if _is_large(state) and each + _AHEAD < alarms.shape[1]:
+                _prefetch_ports(state, rules, alarms[slot], each)
             while alarms[slot, word]:
                 if meter["budget"] <= 0:
                     return
@@ -47,9 +52,38 @@ def advance(state: State, rules: Rules, routes: Routes, steering: Steering, arbi
 
 
 @helper
+def _is_large(state: State) -> bool:
+    """Past the caches, waiting for memory takes most of the time, unless records are asked for ahead."""
+    return len(state.queues) > 1 << 14
+
+
+@helper
+def _prefetch_arrival(state: State, rules: Rules, event: Record) -> None:
+    prefetch(state.queues, event["target"])
+    prefetch(state.ports, unsigned(event["target"]) // unsigned(rules.width))
+    prefetch(state.packets, event["packet"])
+
+
+@helper
+def _prefetch_ports(state: State, rules: Rules, woken: Array, word: int) -> None:
+    """The records of ports further on, and for nearer ones, whose lanes have come by now, the first waiting queue's."""
+    bits = woken[word + _AHEAD]
+    while bits:
+        port, bits = (word + _AHEAD) * 64 + lowest_bit(bits), bits & (bits - 1)
+        prefetch(state.ports, port)
+        prefetch(state.lanes, port * rules.width)
+    bits = woken[word + _AHEAD // 2]
+    while bits:
+        port, bits = (word + _AHEAD // 2) * 64 + lowest_bit(bits), bits & (bits - 1)
+        prefetch(state.queues, state.lanes[unsigned(port * rules.width)]["waiters"])
+
+
+@helper
 def _take_credits(state: State, steering: Steering, now: int) -> None:
     slot = unsigned(now & (state.pending.shape[1] - 1))
     for each in range(state.pending[CREDITS, slot]):
+        if _is_large(state) and each + _AHEAD < state.pending[CREDITS, slot]:
+            prefetch(state.lanes, state.events[CREDITS, slot, each + _AHEAD]["target"])
         event = state.events[CREDITS, slot, unsigned(each)]
         lane = state.lanes[unsigned(event["target"])]
         if not steering.takes_notice(event):
@@ -66,6 +100,8 @@ def _take_credits(state: State, steering: Steering, now: int) -> None:
 def _take_flits(state: State, rules: Rules, routes: Routes, steering: Steering, now: int) -> None:
     slot = unsigned(now & (state.pending.shape[1] - 1))
     for each in range(state.pending[FLITS, slot]):
+        if _is_large(state) and each + _AHEAD < state.pending[FLITS, slot]:
+            _prefetch_arrival(state, rules, state.events[FLITS, slot, each + _AHEAD])
         event = state.events[FLITS, slot, unsigned(each)]
         queue = state.queues[unsigned(event["target"])]
         starved = not queue["stock"]
