@@ -37,8 +37,8 @@ def _roots(fabric):
     return top if is_tree else [hops.sum(axis=0).argmin()]
 
 
-def run(fabric, name, seconds):
-    """Nothing if the engine refuses, loses a host or is not done in time."""
+def tables(fabric, name, seconds):
+    """The routing, on one lane, with the lanes it asks for and its time. Nothing if it refuses or takes too long."""
     engine, options = ENGINES[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -56,7 +56,14 @@ def run(fabric, name, seconds):
                 return None
         routing = Routing(fabric, lfts.read(folder / "opensm-lfts.dump", fabric), Levels.single(fabric))
         logged = re.search(r"Lanes needed: (\d+)", subnet.log.read_text(errors="replace"))
-        lanes, spent = int(logged[1]) if logged else 8 if name == "nue-8" else 1, subnet.engine_seconds()
+        return routing, int(logged[1]) if logged else 8 if name == "nue-8" else 1, subnet.engine_seconds()
+
+
+def run(fabric, name, seconds):
+    """Nothing if the engine gives no tables, or loses a host."""
+    if not (found := tables(fabric, name, seconds)):
+        return None
+    routing, lanes, spent = found
     try:
         figures = routegen.measure(routing)
     except routegen.InputError:
