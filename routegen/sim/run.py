@@ -21,6 +21,8 @@ from routegen.sim.tally import BATCHES, Tally, batch_error
 
 # A run is saturated if some host falls behind by this share of the time, and by more packets than chance explains.
 _BEHIND, _BEHIND_PACKETS = 0.03, 10
+# It is too if a link never rests, since buffers can hide a slight overload for a long time.
+_NO_REST = 0.99
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, obs
         latency_us=microseconds(latency),
         latency_p99_us=microseconds(tail),
         served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind / observed.cycles, 0),
-        saturated=frozen or behind,
+        saturated=frozen or behind or (busiest.use >= _NO_REST and not closed),
         completion=completion,
         completion_us=microseconds(completion),
         broadcast_latency=mean(broadcast_latency, len(broadcast_latency)),

@@ -25,7 +25,7 @@ _USUAL_CYCLES, _USUAL_HOST_CYCLES = 10_000, 40_000_000
 _LARGE = 1 << 16  # hosts, beyond which runs take turns for the sake of memory, and there is no search unasked
 _LARGE_LOAD = 0.1
 _SWEEP = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0, 1.1)  # of the saturation point
-_ROUNDS, _PRECISION = 8, 1.02
+_ROUNDS, _PRECISION = 12, 1.02
 
 Case = TypeVar("Case")
 Result = TypeVar("Result")
@@ -79,8 +79,7 @@ def simulate(
     elif given is None and network.hosts > _LARGE and not find_saturation:
         given = [_LARGE_LOAD]
     with stopwatch() as elapsed:
-        probes = _search(run_all) if find_saturation or given is None else []
-        saturation = max((probe.served or 0.0 for probe in probes), default=None)
+        saturation, probes = _search(run_all) if find_saturation or given is None else (None, [])
         if given is None:
             given = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(given), elapsed()
@@ -144,20 +143,18 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
     return int(warmup), int(cycles)
 
 
-def _search(run_all: Runner) -> list[Point]:
-    """Close in on the load at which some host first falls behind, two loads at a time."""
+def _search(run_all: Runner) -> tuple[float, list[Point]]:
+    """The highest load that did not saturate, closed in on two loads at a time, and all the runs that it took."""
     probes: dict[float, Point] = {}
     loads = [0.25, 1.0]
     for _ in steps("Searching for the saturation point", range(_ROUNDS)):
         probes |= zip(loads, run_all(loads), strict=True)
-        high = min((load for load, point in probes.items() if point.saturated), default=0)
-        # What the worst-off host got of too high a load, all can have.
-        low = max(
-            load * (point.served or 0) / (point.offered or 1) if point.saturated else load * (load < high)
-            for load, point in probes.items()
-        )
-        low = low or high / 8
-        if high <= low * _PRECISION:
+        high = min((load for load, point in probes.items() if point.saturated), default=math.inf)
+        low = max((load for load in probes if load < high), default=0)
+        if min(high, 1) <= low * _PRECISION:
             break
-        loads = [low * (high / low) ** (third / 3) for third in (1, 2)]
-    return list(probes.values())
+        # What the worst-off host got of too high a load is a good first guess.
+        guess = 0.8 * high * (probes[high].served or 0) / (probes[high].offered or 1)
+        floor = max(low, guess, high / 64)
+        loads = [floor * (high / floor) ** (third / 3) for third in (1, 2)]
+    return (probes[low].offered or 0.0) if low else 0.0, list(probes.values())
