@@ -64,6 +64,9 @@ def simulation_lines(result: Simulation) -> Iterator[str]:
         for each in result.deadlock:
             kind = "" if each.buffer == "input" else f"{each.buffer} buffer, "
             yield f"  {each.leaves} -> {each.enters}: {kind}lane {each.lane}, {each.flits} flits"
+    if result.plain:
+        yield "\nWith plain switches:"
+        yield from simulation_lines(result.plain)
 
 
 def _class_rows(points: Sequence[Point]) -> Iterator[list[str]]:
@@ -85,7 +88,9 @@ def points_csv(result: Simulation) -> str:
         {key: value for key, value in point.items() if key not in _NOT_IN_CSV}
         | {"busiest_link": point["busiest_link"]["use"]}
         | {f"{key}_{printable(c['name'])}": c[key] for c in point["classes"] for key in ("accepted", "latency")}
-        for point in result.as_json()["points"]
+        | ({"switches": "plain" if each is result.plain else "as given"} if result.plain else {})
+        for each in filter(None, (result, result.plain))
+        for point in each.as_json()["points"]
     ]
     return _csv([rows[0], *(row.values() for row in rows)])
 
@@ -96,28 +101,31 @@ def links_csv(result: Simulation) -> str:
 
 
 def simulation_plot(result: Simulation) -> "Figure":
-    """Latency against load; or throughput, where classes or a hotspot's victims are the point."""
-    from routegen.report.plots import Series, line_plot
+    """Latency against load; or throughput, where a hotspot's victims or classes are the point."""
+    from routegen.report.plots import line_plot
 
+    label, series = _curves(result, tails=not result.plain)
+    if result.plain:
+        series |= {f"{name}, plain switches": curve for name, curve in _curves(result.plain, tails=False)[1].items()}
+    return line_plot(series, "Offered, flits per host per cycle", label, f"{result.traffic} traffic")
+
+
+def _curves(result: Simulation, tails: bool) -> tuple[str, dict[str, tuple[list[float], list[float | None]]]]:
     points = sorted(result.points, key=lambda point: point.offered or 0)
-    offered, label = [point.offered or point.accepted for point in points], "flits per host per cycle"
-    series: Series
-    if points[0].classes:
-        names = enumerate(each.name for each in points[0].classes)
-        series = {name: (offered, [point.classes[at].accepted for point in points]) for at, name in names}
-        return line_plot(series, f"Offered, {label}", f"Accepted, {label}", result.traffic)
+    values: dict[str, list[float | None]]
     if points[0].victims is not None:
-        series = {"victims": (offered, [point.victims for point in points])}
-        return line_plot(series, f"Offered, {label}", "Share of their traffic that is accepted", result.traffic)
-    # Past saturation latency only grows with the run's length, and would flatten the rest.
-    steady = [point for point in points if not point.saturated] or points
-    kinds = {"mean": "latency", "99th percentile": "latency_p99", "broadcast": "broadcast_latency"}
-    series = {
-        name: ([point.offered or point.accepted for point in steady], [getattr(point, key) for point in steady])
-        for name, key in kinds.items()
-        if any(getattr(point, key) is not None for point in steady)
-    }
-    return line_plot(series, f"Offered, {label}", f"Latency, cycles of {result.cycle_ns:.3g} ns", result.traffic)
+        label, values = "Share of their traffic that is accepted", {"victims": [point.victims for point in points]}
+    elif points[0].classes:
+        label, names = "Accepted, flits per host per cycle", enumerate(each.name for each in points[0].classes)
+        values = {name: [point.classes[at].accepted for point in points] for at, name in names}
+    else:
+        # Past saturation latency only grows with the run's length, and would flatten the rest.
+        points = [point for point in points if not point.saturated] or points
+        label, values = f"Latency, cycles of {result.cycle_ns:.3g} ns", {"mean": [point.latency for point in points]}
+        values["99th percentile"] = [point.latency_p99 if tails else None for point in points]
+        values["broadcast"] = [point.broadcast_latency for point in points]
+    offered = [point.offered or point.accepted for point in points]
+    return label, {name: (offered, each) for name, each in values.items() if any(y is not None for y in each)}
 
 
 def qos_lines(found: Mapping[str, Any]) -> Iterator[str]:
@@ -147,6 +155,9 @@ def dimension_plot(exchanges: Sequence[Exchange]) -> "Figure":
         dimensions.append(each.dimensions)
         times.append(each.completion_us)
     figure = line_plot(series, "Dimensions", "Microseconds until all have their message")
-    figure.axes[0].set(yscale="log", xticks=sorted({each.dimensions for each in exchanges}), autoscaley_on=True)
-    figure.axes[0].autoscale(axis="y")
+    axes = figure.axes[0]
+    axes.set(yscale="log", xticks=sorted({each.dimensions for each in exchanges}))
+    axes.autoscale(axis="y")
+    if legend := axes.get_legend():
+        legend.set(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -76,7 +76,7 @@ class Machine:
         self.neighbours = np.unique(layout.rank_of(ports["peer"][border])).tolist()
         quickest = np.minimum(ports["delay"][border], ports["credit_delay"][border]).min(initial=MAX_TICKS)
         self.lookahead = int(min(team.gather(quickest)))  # no rank can affect another sooner
-        self.exchanged_bytes = started = 0
+        started = 0
         while started < len(sources):
             self._make_room()
             started = start(self.state, self.rules, self.routes, self.steering, started)
@@ -159,7 +159,6 @@ class Machine:
         ranks = layout.rank_of(parcels["event"]["target"] // layout.width)
         parcels["event"]["target"] += (layout.first - layout.bounds[ranks]) * layout.width
         raw = parcels.view(np.uint8).reshape(-1, parcels.itemsize)
-        self.exchanged_bytes += raw.size
         arrived = self.team.exchange({rank: raw[ranks == rank] for rank in self.neighbours}).view(records.PARCEL)
         self.meter["parcels"] = 0
         while len(arrived):

@@ -65,15 +65,17 @@ class Simulation:
     seed: int
     cycle_ns: float
     seconds: float  # of the runs, without compiling; the one thing that the seed does not fix
+    plain: "Simulation | None" = None  # the same with plain switches, if they were compared
 
     def as_json(self) -> dict[str, Any]:
-        data = asdict(replace(self, points=tuple(replace(point, links=()) for point in self.points)))
+        data = asdict(replace(self, plain=None, points=tuple(replace(point, links=()) for point in self.points)))
         for point in data["points"]:
             del point["links"]
             point["deadlock"] = bool(point["deadlock"])
         hops = sum(point.packet_hops for point in self.points)
         return data | {
             "deadlock": bool(self.deadlock),
+            "plain": self.plain and self.plain.as_json(),
             "deadlock_cycle": data["deadlock"],
             "packet_hops_per_second": None if self.saturation is not None else round(hops / self.seconds),
         }

@@ -1,6 +1,6 @@
 """What a user may set about the simulated switches and traffic classes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 
 from routegen.errors import InputError
@@ -70,6 +70,10 @@ class Router:
     @property
     def wormhole(self) -> bool:
         return self.switching == "wormhole"
+
+    @property
+    def plain(self) -> "Router":
+        return replace(self, output_flits=0, adaptive_lanes=0, set_aside=0)
 
     @property
     def set_aside_flits(self) -> int:

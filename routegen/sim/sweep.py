@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
@@ -47,6 +48,7 @@ def simulate(
     classes: Sequence[TrafficClass | str] = (),
     to_self: bool = False,
     links: bool = False,
+    compare: bool = False,
     dump: Source | None = None,
     rate: str | None = None,
     cable_delays: Source | None = None,
@@ -55,11 +57,14 @@ def simulate(
 
     Each load is in flits per host per cycle. With none, it finds the saturation point and sweeps up to it. `message`
     closes the loop: hosts send that many bytes as fast as they can. `broadcast` is the share of messages sent to all.
+    `compare` does the same once more with plain switches: input buffers, static routes and no set-aside queues.
     """
     router = router or Router()
     given = None if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
     arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
     _check(router, given, find_saturation, message, broadcast, arbitration)
+    if compare and router == router.plain:
+        raise InputError("there is nothing to compare: add adaptive lanes, set-aside queues or output buffers")
     require_whole("the seed", seed, 0, 2**63)
     network = network_of(subject, dump, rate, cable_delays)
     setup = Setup(network, router, arbitration, *_duration(network, router, warmup, cycles), links)
@@ -71,30 +76,41 @@ def simulate(
         streams = (Stream(c.name, flows, c.load or load / flexible) for c, flows in zip(kinds, patterns, strict=True))
         return Workload(tuple(streams), int(seed), message, broadcast, to_self)
 
-    def run_all(some: Sequence[float]) -> list[Point]:
-        return runs_of(lambda load: run(setup, workload(load)), some, network.hosts)
-
     if message is not None or not flexible:
         given = [1.0]
     elif given is None and network.hosts > _LARGE and not find_saturation:
         given = [_LARGE_LOAD]
+    result = _sweep(setup, workload, given, find_saturation, str(traffic))
+    if compare:
+        plain = _sweep(replace(setup, router=router.plain), workload, given, find_saturation, str(traffic))
+        return replace(result, plain=plain)
+    return result
+
+
+def _sweep(
+    setup: Setup, workload: Callable[[float], Workload], loads: list[float] | None, search: bool, traffic: str
+) -> Simulation:
+    def run_all(some: Sequence[float]) -> list[Point]:
+        return runs_of(lambda load: run(setup, workload(load)), some, setup.network.hosts)
+
     with stopwatch() as elapsed:
-        saturation, probes = _search(run_all) if find_saturation or given is None else (None, [])
-        if given is None:
-            given = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
-        points, seconds = run_all(given), elapsed()
+        saturation, probes = _search(run_all) if search or loads is None else (None, [])
+        if loads is None:
+            loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
+        points, seconds = run_all(loads), elapsed()
     frozen = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
+    is_open = workload(1).message is None
     return Simulation(
         points=tuple(points),
         saturation=saturation,
-        saturation_gbps=None if saturation is None else saturation * network.gbps,
+        saturation_gbps=None if saturation is None else saturation * setup.network.gbps,
         deadlock=frozen[0].deadlock if frozen else (),
-        hosts=network.hosts,
-        traffic=str(traffic),
-        router=router,
-        cycles=setup.cycles if message is None else None,
-        warmup=setup.warmup if message is None else None,
-        seed=int(seed),
+        hosts=setup.network.hosts,
+        traffic=traffic,
+        router=setup.router,
+        cycles=setup.cycles if is_open else None,
+        warmup=setup.warmup if is_open else None,
+        seed=workload(1).seed,
         cycle_ns=setup.cycle_ns,
         seconds=seconds,
     )

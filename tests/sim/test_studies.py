@@ -149,11 +149,9 @@ def test_adaptive_paths_are_minimal_and_never_freeze(shape, kind, traffic):
 
 @pytest.mark.parametrize("subject", ["hypercube:8", routegen.route(routegen.generate("torus:6x6"), "updown")])
 def test_adaptive_lanes_gain_on_a_hard_pattern(subject):
-    static, adaptive = (
-        routegen.simulate(subject, "transpose", (), router=Router(adaptive_lanes=n), find_saturation=True, cycles=3000)
-        for n in (0, 1)
-    )
-    assert adaptive.saturation > 1.5 * static.saturation
+    found = routegen.simulate(subject, "transpose", router=Router(adaptive_lanes=1), cycles=3000, compare=True)
+    assert found.saturation > 1.5 * found.plain.saturation
+    assert found.plain.points == routegen.simulate(subject, "transpose", cycles=3000).points
 
 
 def test_unsafe_tables_are_no_escape():

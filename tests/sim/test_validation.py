@@ -71,8 +71,10 @@ def test_serving_every_host_never_beats_the_load_bound(shape, kind):
 @pytest.mark.parametrize("seed", range(3))
 def test_buffers_do_not_hide_a_slight_overload_of_few_links(seed):
     routing = routegen.route(routegen.generate("fattree2:8x1", hosts=24))
-    saturation = routegen.simulate(routing, loads=(), find_saturation=True, seed=seed).saturation
-    assert 0.6 < saturation * routegen.measure(routing).max_load / 191 <= 1
+    saturation = routegen.simulate(
+        routing, loads=(), find_saturation=True, seed=seed, router=Router(output_flits=64)
+    ).saturation
+    assert 0.85 < saturation * routegen.measure(routing).max_load / 191 <= 1
 
 
 def test_a_slow_cable_limits_throughput_and_sets_the_units():

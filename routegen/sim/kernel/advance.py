@@ -12,7 +12,6 @@ from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, NEVER, NONE, OUTPUT_BUFFER, TO_HOST, Rules, State
 from routegen.sim.kernel.steering import Steering, credited_at, withdraw
 
-
 _AHEAD = 12
 
 
