@@ -17,19 +17,23 @@ ROUTERS = (routegen.Router(), routegen.Router(output_flits=32))
 
 
 def routings(fabric, timeout):
-    yield "`ranked`", routegen.route(fabric)
+    """Each with its name, and the lanes to spread its traffic over if it has no SLs of its own."""
+    ranked = routegen.route(fabric)
+    yield "`ranked`", ranked, 0
+    yield "`ranked`, traffic spread over SLs", ranked, 8
     for engine in OPENSM:
         if found := rivals.tables(fabric, engine, timeout):
-            yield f"OpenSM `{engine}`", found[0]
+            yield f"OpenSM `{engine}`", found[0], 0
     for engine, options in OURS.items():
         try:
-            yield f"our `{engine}`", routegen.route(fabric, engine, lanes=8, **options)
+            yield f"our `{engine}`", routegen.route(fabric, engine, lanes=8, **options), 0
         except routegen.RoutingError:
             continue
 
 
-def saturation(routing, router, cycles):
-    found = routegen.simulate(routing, loads=(), find_saturation=True, router=router, cycles=cycles)
+def saturation(routing, spread, router, cycles):
+    classes = [f"{level}:1" for level in range(spread)]
+    found = routegen.simulate(routing, loads=(), find_saturation=True, router=router, cycles=cycles, classes=classes)
     return "freezes" if found.deadlock else f"{found.saturation:.3f}"
 
 
@@ -42,10 +46,10 @@ def main():
     print("| Fabric | Tables | Lanes | Load bound | Input buffers | Output buffers |\n" + "| --- " * 6 + "|")
     for name in arguments.fabrics:
         fabric = assign_lids(fabrics.build(name))
-        for label, routing in routings(fabric, arguments.timeout):
+        for label, routing, spread in routings(fabric, arguments.timeout):
             bound = min((len(fabric.hosts) - 1) / routegen.measure(routing).max_load, 1)
-            points = " | ".join(saturation(routing, router, arguments.cycles) for router in ROUTERS)
-            print(f"| `{name}` | {label} | {routing.lanes} | {bound:.3f} | {points} |", flush=True)
+            points = " | ".join(saturation(routing, spread, router, arguments.cycles) for router in ROUTERS)
+            print(f"| `{name}` | {label} | {spread or routing.lanes} | {bound:.3f} | {points} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class Point:
     latency_p99: float | None
     latency_us: float | None
     latency_p99_us: float | None
-    served: float | None  # the load that even the worst-off host got rid of
+    served: float | None  # what even the worst-off traffic got of the load
     saturated: bool
     completion: float | None  # of a closed loop
     completion_us: float | None

@@ -19,9 +19,9 @@ from routegen.sim.settings import Router
 from routegen.sim.sources import Workload
 from routegen.sim.tally import BATCHES, Tally, batch_error
 
-# A run is saturated if some host falls behind by this share of the time, and by more packets than chance explains.
+# A run is saturated if some packets fall behind by this share of the time, and by more packets than chance explains.
 _BEHIND, _BEHIND_PACKETS = 0.03, 10
-# It is too if a link never rests, since buffers can hide a slight overload for a long time.
+# It is too if a link never rests, which shows a slight overload sooner.
 _NO_REST = 0.99
 
 
@@ -42,7 +42,7 @@ class Setup:
 class _Observed(NamedTuple):
     cycles: float  # that were measured
     sent: Array  # flits in that time, by port
-    behind: float  # the most cycles that a host fell behind in it
+    behind: float  # the share of it by which the oldest packet got older
     deadlock: tuple[FullBuffer, ...]
 
 
@@ -59,28 +59,25 @@ def run(setup: Setup, workload: Workload) -> Point:
     return _point(setup, workload, machine, tally, observed)
 
 
-def _lag(machine: Machine) -> Array:
-    """By source, the ticks since the packet that it is to send next was due."""
-    state, rules = machine.state, machine.rules
-    head = state.queues["head"][state.sources["port"] * rules.width + np.arange(len(state.sources)) % rules.groups]
-    lag = np.where(head == NONE, 0, machine.now - state.sources["clock"].astype(np.int64)).clip(0)
-    if rules.broadcast:  # the copies that a host has yet to pass on
-        relayed = state.queues["head"][state.sources["port"] * rules.width + rules.groups]
-        lag = np.r_[lag, np.where(relayed == NONE, 0, machine.now - state.packets["ready"][relayed]).clip(0)]
-    return lag
+def _oldest(machine: Machine) -> int:
+    """The age of the oldest packet, at a host or in a switch. Under too much load it grows with time."""
+    heads = machine.state.queues["head"]
+    created = machine.state.packets["created"][heads[heads != NONE]]
+    return machine.now - min(machine.team.gather(int(created.min(initial=machine.now))))
 
 
 def _for_a_time(machine: Machine, start: int, end: int) -> _Observed:
     machine.run_until(start)
-    sent, lag = machine.state.ports["sent"].copy(), _lag(machine)
+    sent, age, ageing = machine.state.ports["sent"].copy(), _oldest(machine), []
     for until in steps("Simulating", np.linspace(start, end, BATCHES + 1).astype(int)[1:].tolist()):
         since = machine.now
         machine.run_until(until)
+        ageing.append((_oldest(machine) - age) / (until - start))
         if deadlock := find_deadlock(machine, MAX_TICKS if until == end else since):
             break
-    behind = max(machine.team.gather(int((_lag(machine) - lag).max(initial=0))))
-    cycles, sent = (machine.now - start) / machine.ticks, machine.state.ports["sent"] - sent
-    return _Observed(cycles, sent, behind / machine.ticks, deadlock)
+    # A backlog of chance comes and goes. One of overload is there throughout the second half.
+    behind = max(min(ageing[-BATCHES // 2 :]), 0)
+    return _Observed((machine.now - start) / machine.ticks, machine.state.ports["sent"] - sent, behind, deadlock)
 
 
 def _until_delivered(machine: Machine, tally: Tally) -> _Observed:
@@ -124,7 +121,7 @@ def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, obs
     latency, tail = mean(tally.latency, tally.packets.sum()), tally.percentile(0.99)
     with np.errstate(invalid="ignore"):
         latency_by_batch = tally.latency.sum(axis=0) / tally.packets.sum(axis=0) / ticks
-    behind = observed.behind > max(_BEHIND * observed.cycles, _BEHIND_PACKETS * setup.router.packet_flits)
+    behind = observed.behind > max(_BEHIND, _BEHIND_PACKETS * setup.router.packet_flits / observed.cycles)
     completion = observed.cycles if closed and not frozen else None
     hot = np.array([offer.hot is not None for offer in offers])
     spared = (tally.packets.sum(axis=1) - tally.to_first_host) @ hot * setup.router.packet_flits / observed.cycles
@@ -150,7 +147,7 @@ def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, obs
         latency_p99=tail,
         latency_us=microseconds(latency),
         latency_p99_us=microseconds(tail),
-        served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind / observed.cycles, 0),
+        served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind, 0),
         saturated=frozen or behind or (busiest.use >= _NO_REST and not closed),
         completion=completion,
         completion_us=microseconds(completion),

@@ -160,7 +160,7 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
 
 
 def _search(run_all: Runner) -> tuple[float, list[Point]]:
-    """The highest load that did not saturate, closed in on two loads at a time, and all the runs that it took."""
+    """What all got of the highest load that did not saturate, and the runs that closed in on it, two at a time."""
     probes: dict[float, Point] = {}
     loads = [0.25, 1.0]
     for _ in steps("Searching for the saturation point", range(_ROUNDS)):
@@ -173,4 +173,4 @@ def _search(run_all: Runner) -> tuple[float, list[Point]]:
         guess = 0.8 * high * (probes[high].served or 0) / (probes[high].offered or 1)
         floor = max(low, guess, high / 64)
         loads = [floor * (high / floor) ** (third / 3) for third in (1, 2)]
-    return (probes[low].offered or 0.0) if low else 0.0, list(probes.values())
+    return (probes[low].served or 0.0) if low else 0.0, list(probes.values())

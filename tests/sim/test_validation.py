@@ -74,7 +74,7 @@ def test_buffers_do_not_hide_a_slight_overload_of_few_links(seed):
     saturation = routegen.simulate(
         routing, loads=(), find_saturation=True, seed=seed, router=Router(output_flits=64)
     ).saturation
-    assert 0.85 < saturation * routegen.measure(routing).max_load / 191 <= 1
+    assert 0.75 < saturation * routegen.measure(routing).max_load / 191 <= 1
 
 
 def test_a_slow_cable_limits_throughput_and_sets_the_units():
