@@ -22,6 +22,7 @@ from benchmarks.rivals import ENGINES
 from routegen.fabric.failures import trunks_of, without
 from routegen.formats import lfts
 from routegen.upkeep.whatif import highest_load
+from tests.support.fabrics import failures_and_returns
 from tests.support.opensm import Subnet, has_credit_loop, ibdmchk, wait_for
 
 DAMAGED = (
@@ -45,21 +46,16 @@ def as_read(fabric):
     return fabric
 
 
-def ways(repairs):
-    steps = Counter(min(each.safe_steps or 0, 3) for each in repairs)
-    return " / ".join(str(steps[count]) for count in (1, 2, 3, 0))
+def ways(safe_steps):
+    events = Counter(min(count or 0, 3) for count in safe_steps)
+    return " / ".join(str(events[count]) for count in (1, 2, 3, 0))
 
 
 def opensm_changes(fabric, cable, name):
     """The share of entries that a running OpenSM changes when the cable is pulled."""
     engine, options = ENGINES[name]
     with tempfile.TemporaryDirectory() as scratch, Subnet(fabric, folder := Path(scratch)) as subnet:
-        subnet.keep_lids()
-        (folder / "levels").write_text("osm_dump.c 0x40\n")
-        for unwanted in ("opensm.fdbs", "opensm-lid-matrix.dump"):
-            (folder / unwanted).symlink_to("/dev/null")
-        subnet.conf.write_text(f"{options}per_module_logging_file levels\ntransaction_timeout 60000\n")
-        assert subnet.start_opensm("-R", f"{engine},no_fallback")
+        assert subnet.route_with(engine, options)
         before = lfts.read(folder / "opensm-lfts.dump", fabric)
         subnet.console("Unlink", cable.a)
         wait_for(lambda: subnet.log.read_text(errors="replace").count("SUBNET UP") > 1, "the new tables")
@@ -73,7 +69,8 @@ def cable(name, arguments):
     """Fabric | ms | times as fast | entries, % | load over fresh | events on target | safe in 1, 2, more, no"""
     old, rows, repairs = routegen.route(build(name)), [], []
     cables = random.Random(1).sample(trunks_of(old.fabric), arguments.events)
-    routegen.repair(old, without(old.fabric, cables[:1]))  # loads the kernels
+    for lost in cables:
+        routegen.repair(old, without(old.fabric, [lost]))  # loads every kernel that is needed
     for lost in cables:
         fresh, seconds = timed(routegen.route, as_read(without(old.fabric, [lost])))
         repairs.append(done := routegen.repair(old, as_read(without(old.fabric, [lost]))))
@@ -86,7 +83,7 @@ def cable(name, arguments):
         f"{median(share):.2f} ({share.max():.2f})",
         f"{median(load):.2f} ({load.max():.2f})",
         f"{(speed >= 10).sum()} / {(share <= 1).sum()} / {(load <= 1.25).sum()}",
-        ways(repairs),
+        ways(each.safe_steps for each in repairs),
     ]
 
 
@@ -101,21 +98,16 @@ def opensm(name, arguments):
 
 def drift(name, arguments):
     """Fabric | safe bundles | load over fresh: median (worst), and at the end | entries, % | safe in 1, 2, more, no"""
-    routing, rng, down, repairs, loads, shares, safe = routegen.route(build(name)), random.Random(1), [], [], [], [], 0
-    whole = routing.fabric
-    for event in range(1, 201):
-        if rng.random() < len(down) / 8:
-            down.pop(rng.randrange(len(down)))
-        else:
-            down.append(rng.choice([each for each in trunks_of(whole) if each not in down]))
-        done = routegen.repair(routing, without(whole, down), rebalance=arguments.rebalance)
+    routing, steps, loads, shares, safe = routegen.route(build(name)), [], [], [], 0
+    for event, fabric in enumerate(failures_and_returns(routing.fabric), 1):
+        done = routegen.repair(routing, fabric, rebalance=arguments.rebalance)
         routing, safe = done.routing, safe + routegen.verify(done.routing).safe
-        repairs.append(argparse.Namespace(safe_steps=done.safe_steps))
+        steps.append(done.safe_steps)
         shares.append(100 * done.changed_entries / done.entries)
         if event % arguments.every == 0:
             loads.append(highest_load(routing) / highest_load(routegen.route(routing.fabric)))
     load = f"{median(loads):.2f} ({max(loads):.2f})"
-    return [f"{safe} of 200", load, f"{loads[-1]:.2f}", f"{median(shares):.2f} ({max(shares):.2f})", ways(repairs)]
+    return [f"{safe} of 200", load, f"{loads[-1]:.2f}", f"{median(shares):.2f} ({max(shares):.2f})", ways(steps)]
 
 
 def verify(name, _):
@@ -124,11 +116,7 @@ def verify(name, _):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         with Subnet(fabric, folder) as subnet:
-            subnet.keep_lids()
-            (folder / "levels").write_text("osm_dump.c 0x42\n")
-            (folder / "opensm-lid-matrix.dump").symlink_to("/dev/null")
-            subnet.conf.write_text("per_module_logging_file levels\ntransaction_timeout 60000\n")
-            assert subnet.start_opensm("-R", "minhop")
+            assert subnet.route_with("minhop")
         files = folder / "opensm-subnet.lst", folder / "opensm.fdbs"
         routegen.audit(*files)  # loads the kernels
         report, theirs = timed(ibdmchk, folder)

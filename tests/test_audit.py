@@ -208,3 +208,27 @@ def test_every_format_names_both_ends_of_a_cable_that_disagree(tmp_path):
         (tmp_path / "dump").write_text(text)
         with pytest.raises(routegen.InputError, match=r'port 1 of "s1" leads to port 1 of "s2", but .* port 2 of "s1"'):
             routegen.read_fabric(tmp_path / "dump")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", "\r"), ("\n", "\r\n"), (" ", "\u00a0"), ("Switch", "\x1b[1;31mSwitch\x1b[0m")], ids=repr
+)
+def test_dumps_as_terminals_and_editors_save_them(live, tmp_path, old, new):
+    fabric, folder = live
+    (tmp_path / "lanes").write_text(f"Switch {fabric.switches[1].guid:#018x}, base LID 1\n1 2 : {'3 ' * 16}\n")
+    files = {"tables": folder / "fts", "multicast": folder / "opensm.mcfdbs", "sl2vl": tmp_path / "lanes"}
+    for name, path in files.items():
+        text = path.read_text()
+        (tmp_path / name).write_bytes(
+            (text if name == "tables" and old == "Switch" else text.replace(old, new)).encode()
+        )
+    clean, saved = (routegen.read_tables(fabric, **each) for each in (files, {name: tmp_path / name for name in files}))
+    assert saved.sl2vl[1, 1, 2, 0] == 3
+    assert np.array_equal(saved.ports, clean.ports)
+    assert np.array_equal(saved.groups, clean.groups)
+
+
+def test_an_empty_multicast_dump_is_no_check_of_multicast(live, tmp_path):
+    fabric, folder = live
+    (tmp_path / "empty").touch()
+    assert routegen.verify(routegen.read_tables(fabric, folder / "fts", multicast=tmp_path / "empty")).unchecked

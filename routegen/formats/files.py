@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,13 @@ from routegen.limits import MAX_TEXT_BYTES
 
 Source = str | os.PathLike[str]
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+
+def plain(line: str) -> str:
+    """Without the colour codes of a saved terminal, and the spaces round it."""
+    return (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
+
 
 def name_of(source: Source) -> str:
     return "standard input" if str(source) == "-" else str(source)
@@ -25,8 +33,8 @@ def name_of(source: Source) -> str:
 def opened(source: Source) -> Iterator[io.BufferedIOBase]:
     try:
         with ExitStack() as stack:
-            plain = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
-            stream = cast(io.BufferedReader, plain)
+            raw = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
+            stream = cast(io.BufferedReader, raw)
             yield stack.enter_context(gzip.open(stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"the gzip data is damaged or cut off ({error})", name_of(source)) from None

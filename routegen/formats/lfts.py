@@ -16,6 +16,7 @@ from routegen.progress import steps
 from routegen.routing import Routing
 
 _HEADING = re.compile(rb"(?:unicast\s+lids.*?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
+_ODD_LINE_END = re.compile(rb"\r(?=[^\n])")
 _CHUNK = 1 << 22
 _SWITCHES_AT_ONCE = 64
 
@@ -77,6 +78,9 @@ def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, b
     with opened(source) as stream:
         while (chunk := stream.read(_CHUNK)) or rest:
             text = rest + (chunk or b"\n")
+            if b"\r" in text or b"\xa0" in text:
+                # A last CR may be half of a CRLF, so it waits for the next chunk.
+                text = _ODD_LINE_END.sub(b"\n", text).replace("\u00a0".encode(), b" ")
             whole = text.rfind(b"\n") + 1
             if not whole and len(text) >= _CHUNK:
                 raise InputError("this line is far too long for a forwarding table", name_of(source), line[0])

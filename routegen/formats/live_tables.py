@@ -49,7 +49,8 @@ def read_tables(
         fabric,
         np.ascontiguousarray(ports[: len(fabric.lid_owner)]),
         service_levels.read_levels(path_sl, fabric) if path_sl else Levels.single(fabric),
-        groups=multicast_tables.read(multicast, fabric) if multicast else None,
+        # A file with no group may as well be a failed copy, so it does not count as a check of multicast.
+        groups=(multicast_tables.read(multicast, fabric) or None) if multicast else None,
         sl2vl=service_levels.read_lanes(sl2vl, fabric) if sl2vl else None,
         damaged=damaged,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from routegen.arrays import Bools
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, name_of, read_lines
+from routegen.formats.files import Source, name_of, plain, read_lines
 from routegen.routing import graph_of
 
 _SWITCH = re.compile(r"switch\s+0x([0-9a-f]{1,16})", re.IGNORECASE)
@@ -18,7 +18,7 @@ def read(source: Source, fabric: Fabric) -> tuple[Bools, ...]:
     """The channels of each group. Groups on the same channels count once."""
     graph, switch = graph_of(fabric), None
     groups: dict[str, set[int]] = {}
-    for number, text in enumerate(map(str.strip, read_lines(source)), 1):
+    for number, text in enumerate(map(plain, read_lines(source)), 1):
         if found := _SWITCH.fullmatch(text):
             if (switch := fabric.switch_index.get(int(found[1], 16))) is None:
                 raise InputError(f"the fabric has no switch 0x{found[1]}", name_of(source), number)

@@ -9,7 +9,7 @@ import numpy as np
 from routegen.arrays import Bytes, ints
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, name_of, opened
+from routegen.formats.files import Source, name_of, opened, plain
 from routegen.limits import SERVICE_LEVELS
 from routegen.routing import Levels
 
@@ -20,10 +20,10 @@ def _rows(source: Source) -> Iterator[tuple[int, int, list[str]]]:
     """Line, GUID and fields. In OpenSM's form the GUID is in a heading, and the row has a colon."""
     guid = None
     with opened(source) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as lines:  # type: ignore[type-var]
-        for number, text in enumerate(lines, 1):
+        for number, text in enumerate(map(plain, lines), 1):
             words = text.replace(":", " ").split()
             if not words or not words[0][0].isdigit():
-                guid = int(found[1], 16) if (found := _HEADING.match(text.strip())) else guid
+                guid = int(found[1], 16) if (found := _HEADING.match(text)) else guid
             elif ":" in text and guid is not None:
                 yield number, guid, words
             elif re.fullmatch(r"0[xX][0-9a-fA-F]+", words[0]):

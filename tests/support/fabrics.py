@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import routegen
 from routegen.fabric import Address, Link, Port
-from routegen.fabric.failures import without
+from routegen.fabric.failures import trunks_of, without
 from routegen.fabric.lids import assign_lids
 from routegen.flows.shortest import route_lightest
 from routegen.flows.trees import unrouted
@@ -46,6 +46,17 @@ def emulable(fabric):
         origin=None,
     )
     return with_shuffled_lids(plain)
+
+
+def failures_and_returns(whole, count=200):
+    """The fabric after each event, in which a random cable fails or one comes back. About four are down at a time."""
+    rng, down = random.Random(1), []
+    for _ in range(count):
+        if rng.random() < len(down) / 8:
+            down.pop(rng.randrange(len(down)))
+        else:
+            down.append(rng.choice([cable for cable in trunks_of(whole) if cable not in down]))
+        yield without(whole, down)
 
 
 def random_fabric(rng, most_switches=9):

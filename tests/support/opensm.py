@@ -105,6 +105,14 @@ class Subnet(ExitStack):
             wait_for(settled, "OpenSM", seconds)
         return "SUBNET UP" in seen and self.manager.poll() is None
 
+    def route_with(self, engine, options=""):
+        """Start OpenSM with an engine of its own, and have it dump all but the huge matrix."""
+        self.keep_lids()
+        (self.folder / "levels").write_text("osm_dump.c 0x42\n")
+        (self.folder / "opensm-lid-matrix.dump").symlink_to("/dev/null")
+        self.conf.write_text(f"{options}per_module_logging_file levels\ntransaction_timeout 60000\n")
+        return self.start_opensm("-R", f"{engine},no_fallback")
+
     def keep_lids(self):
         """Have OpenSM keep the fabric's LIDs."""
         ends = self.fabric.endpoints

@@ -1,6 +1,7 @@
 """A cable pulled under real OpenSM, and today's tables of a real cluster."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -46,9 +47,11 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
         options = {"--discover": "ibsim-run ibnetdiscover", "--read-back": "ibsim-run dump_fts -n", "--reload": reload}
         command = [sys.executable, ROOT / "cli.py", "watch", installed, "--interval", "0.1", "--hold", "0", "--json"]
         output = subnet.enter_context(events.open("w"))
-        watcher = subprocess.Popen([*command, *sum(options.items(), ())], stdout=output, env=subnet.env, cwd=tmp_path)
+        watcher = subprocess.Popen(
+            [*command, *sum(options.items(), ())], stdout=output, env=subnet.env, cwd=tmp_path, start_new_session=True
+        )
         subnet.enter_context(watcher)
-        subnet.callback(watcher.kill)
+        subnet.callback(os.killpg, watcher.pid, signal.SIGKILL)  # with any discovery under way
         wait_for(lambda: seen("unchanged"), "the first look")
 
         watcher.send_signal(signal.SIGSTOP)  # long enough to see that OpenSM does not reroute
@@ -80,11 +83,7 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
 def test_minhops_credit_loop_on_a_real_cluster_is_found_and_repaired(real_dumps, tmp_path):
     fabric = emulable(routegen.read_fabric(real_dumps / "selene-compute.ibnetdiscover"))
     with Subnet(fabric, tmp_path) as subnet:
-        subnet.keep_lids()
-        (tmp_path / "levels").write_text("osm_dump.c 0x40\n")
-        (tmp_path / "opensm-lid-matrix.dump").symlink_to("/dev/null")
-        subnet.conf.write_text("per_module_logging_file levels\ntransaction_timeout 60000\n")
-        assert subnet.start_opensm("-R", "minhop")
+        assert subnet.route_with("minhop")
     live = routegen.read_tables(fabric, tmp_path / "opensm-lfts.dump")
     (finding,) = routegen.verify(live).findings
     assert (finding.kind, finding.lesser) == ("credit_loop", False)

@@ -15,7 +15,7 @@ from routegen.fabric.failures import trunks_of, without
 from routegen.upkeep import repair as repairing
 from routegen.upkeep.whatif import highest_load
 from tests.support import naive
-from tests.support.fabrics import random_fabric, seeds, shortest_paths, with_lmc
+from tests.support.fabrics import failures_and_returns, random_fabric, seeds, shortest_paths, with_lmc
 
 
 def some_of(fabric, rng):
@@ -215,14 +215,9 @@ def test_what_cannot_be_repaired_is_refused(tree):
 
 @pytest.mark.parametrize("shape", ["fattree2:24x12", "dragonfly:8x4"])
 def test_quality_does_not_drift_over_200_failures_and_returns(shape):
-    routing, rng, down = routegen.route(routegen.generate(shape)), random.Random(1), []
-    whole = routing.fabric
-    for event in range(1, 201):
-        if rng.random() < len(down) / 6:
-            down.pop(rng.randrange(len(down)))
-        else:
-            down.append(rng.choice([cable for cable in trunks_of(whole) if cable not in down]))
-        routing = routegen.repair(routing, without(whole, down)).routing
+    routing = routegen.route(routegen.generate(shape))
+    for event, fabric in enumerate(failures_and_returns(routing.fabric), 1):
+        routing = routegen.repair(routing, fabric).routing
         assert routegen.verify(routing).safe
         if event % 50 == 0:
             assert highest_load(routing) <= 1.25 * highest_load(routegen.route(routing.fabric))
