@@ -80,6 +80,14 @@ class Router:
         """Each such queue says stop at half a buffer, and has room for all that may be on its way by then."""
         return 2 * self.buffer_flits
 
+    @property
+    def credit_round_trip(self) -> int:
+        """From sending a flit until its credit can be used again, if nothing holds it up."""
+        return 2 * self.link_delay + self.switch_delay + self.credit_delay
+
     def zero_load_latency(self, switches: float) -> float:
         """From a packet's creation until its last flit has arrived, on a path of equally fast cables."""
         return switches * self.switch_delay + (switches + 1) * self.link_delay + self.packet_flits
+
+
+WORMHOLE_ROUTER = Router("wormhole", packet_flits=32, buffer_flits=8, adaptive_lanes=2)  # the broadcast model's default

@@ -1,0 +1,173 @@
+"""Unicast and broadcast latency in a wormhole hypercube with Duato's adaptive routing.
+
+Channel rates give the chance that a worm's head is blocked, and M/G/1 queues for how long. A blocked worm holds its
+lanes and its host's FIFO, which blocks others in turn, so holding times are solved to a fixed point. Time is in cycles.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from routegen.errors import InputError
+from routegen.limits import MAX_MODEL_DIMENSIONS
+from routegen.models.binomial_tree import Sender, Tree
+from routegen.models.delays import Delay, queue_wait, residual, wait_if_busy
+from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
+from routegen.sim.settings import WORMHOLE_ROUTER, Router
+
+_TOLERANCE, _ROUNDS = 1e-5, 200
+
+
+def model_broadcast(
+    nodes: int = 256,
+    loads: float | Iterable[float] | None = None,
+    *,
+    router: Router = WORMHOLE_ROUTER,
+    broadcast: float = 0.01,
+) -> Prediction:
+    """Uniform unicasts, and a share `broadcast` of messages that go to all along a binomial tree.
+
+    A load counts each message once, broadcast or not. Without `loads`, from 10% to 70% of the saturation point.
+    """
+    if nodes not in (2**power for power in range(2, MAX_MODEL_DIMENSIONS + 1)):
+        raise InputError(f"the nodes are a power of two from 4 to {2**MAX_MODEL_DIMENSIONS:,}, not {nodes}")
+    if not 0 <= broadcast <= 1:
+        raise InputError(f"the share of broadcasts is from 0 to 1, not {broadcast:g}")
+    if not router.wormhole or not router.adaptive_lanes or router.packet_gap:
+        raise InputError("the broadcast model is of wormhole switching with adaptive lanes, and no packet gap")
+    if router.buffer_flits < router.credit_round_trip:
+        raise InputError(f"the broadcast model needs buffers of a credit's round trip, {router.credit_round_trip} flits")
+    dimensions = int(nodes).bit_length() - 1
+
+    def latencies(load: float) -> Latencies:
+        return _Cube(dimensions, router, broadcast, load).latencies()
+
+    ceiling = 1 / (1 + broadcast * (nodes - 2))
+    return Prediction(f"hypercube:{dimensions}", router, float(broadcast), *sweep(latencies, ceiling, loads))
+
+
+class _Hop(NamedTuple):
+    wait: Delay  # of the head, for a link and a lane of it
+    rivals: float  # the share of the link's time that other inputs use
+
+
+class _Journey(NamedTuple):
+    waiting: Delay  # in all, from the first switch on
+    stall: Delay  # the part of it in which the tail is still at its host
+
+
+class _Cube:
+    """Rates are in packets per cycle, at one host or on one channel."""
+
+    def __init__(self, dimensions: int, router: Router, broadcast: float, load: float) -> None:
+        self.dimensions, self.router, self.share, self.nodes = dimensions, router, broadcast, 2**dimensions
+        self.packet = Delay(router.packet_flits)
+        self.distances = {hops: math.comb(dimensions, hops) / (self.nodes - 1) for hops in range(1, dimensions + 1)}
+        self.distance = sum(hops * chance for hops, chance in self.distances.items())
+        self.span = (router.packet_flits - 1) // router.buffer_flits  # links behind a blocked head that it stops
+        self.slack = router.buffer_flits - router.credit_round_trip  # cycles of waiting that each buffer absorbs
+
+        self.created = load / router.packet_flits
+        self.unicasts, self.broadcasts = self.created * (1 - broadcast), self.created * broadcast
+        self.own = self.unicasts + self.broadcasts * dimensions
+        self.relayed = self.broadcasts * (self.nodes - 1 - dimensions)
+        self.first_hops = (self.own + self.relayed) / dimensions
+        self.later_hops = self.unicasts * (self.distance - 1) / dimensions
+
+    def latencies(self) -> Latencies:
+        lane = own = relay = self.packet  # for how long a packet holds a lane, or the head of its host's FIFO
+        for _ in range(_ROUNDS):
+            routes = self._routes(lane)
+            own_turn = self._turn(self.own, own, self.created / self.own, self.relayed)
+            relay_turn = self._turn(self.relayed, relay, 0.5, self.own)
+            journeys = {hops: self._journey(route, self.relayed) for hops, route in routes.items()}
+            passed_on = self._journey(routes[1], self.own)
+
+            stall = Delay.mixed((chance, journeys[hops].stall) for hops, chance in self.distances.items())
+            unicast, root = self.packet + own_turn + stall, self.packet + own_turn + journeys[1].stall
+            before, part = (lane, own, relay), self.unicasts / self.own
+            lane, own = self._lane_holding(routes), Delay.mixed([(part, unicast), (1 - part, root)])
+            relay = self.packet + relay_turn + passed_on.stall
+            if all(abs(new.mean / old.mean - 1) < _TOLERANCE for new, old in zip((lane, own, relay), before, strict=True)):
+                break
+        else:
+            raise Overloaded
+
+        message = Delay.mixed([(1 - self.share, unicast), (self.share, root.repeated(self.dimensions))])
+        queue = queue_wait(self.created, message)
+        waiting = sum(chance * journeys[hops].waiting.mean for hops, chance in self.distances.items())
+        latency = self.router.zero_load_latency(self.distance + 1) + queue.mean + own_turn.mean + waiting
+        if not self.share:
+            return Latencies(latency)
+        senders = _sender(queue, own_turn, journeys[1]), _sender(self._relay_queue(relay), relay_turn, passed_on)
+        tree = Tree(self.dimensions, self.router.packet_flits, self.router.zero_load_latency(2), *senders)
+        copies = 1 - self.unicasts / (self.own + self.relayed)
+        return Latencies(latency if self.unicasts else None, tree.latency(self.broadcasts * self.nodes, copies))
+
+    def _routes(self, lane: Delay) -> dict[int, list[_Hop]]:
+        """By distance. Packets that come in by the same link have had their turns already, so they are no rivals."""
+        flits, lanes, channel = self.packet.mean, self.router.adaptive_lanes + 1, self.first_hops + self.later_hops
+        stalled = channel * (lane.mean - flits)  # k lanes are held by idle worms with this chance to the k
+        if max(channel * lane.mean, (self.own + self.relayed) * flits) >= 1:
+            raise Overloaded
+        lane_wait = wait_if_busy(channel / lanes, lane)
+
+        def hop(rivals: float, choices: int) -> _Hop:
+            """The head is blocked if no other port has an idle link with a free adaptive lane, and its own is taken."""
+            busy = rivals * flits
+            others_closed = (busy + (1 - busy) * stalled ** (lanes - 1)) ** (choices - 1)
+            cases = (busy, wait_if_busy(rivals, self.packet)), ((1 - busy) * stalled**lanes, lane_wait)
+            return _Hop(Delay.mixed(cases).sometimes(others_closed), busy)
+
+        # The host's link. An input on which a worm is stalled adds no more to its queue; one with deep buffers does.
+        arriving = self.own + self.relayed
+        others = arriving * (1 - 1 / self.dimensions)
+        last = _Hop(wait_if_busy(others if self.span else arriving, self.packet).sometimes(others * flits), others * flits)
+        later = [hop(channel - self.later_hops / (self.dimensions - 1), choices) for choices in self.distances]
+        return {hops: [hop(self.later_hops, hops), *reversed(later[: hops - 1]), last] for hops in self.distances}
+
+    def _journey(self, route: Sequence[_Hop], other_fifo: float) -> _Journey:
+        """Lanes share a link: one that a stalled worm leaves idle may be sending another packet when it moves again."""
+        rivals = [other_fifo * self.packet.mean, *(hop.rivals for hop in route)]  # by link, from the host's own
+        rest, regaining = residual(self.packet), []
+        for at, hop in enumerate(route):
+            behind = range(1, min(self.span, at + 1) + 1)
+            lost = sum(hop.wait.chance_beyond(back * self.slack) * rivals[at + 1 - back] for back in behind)
+            regaining.append(rest.sometimes(min(lost, 1)))
+        waits, reach = [hop.wait for hop in route], min(self.span, len(route))
+        stall = sum(waits[:reach], Delay()).beyond(reach * self.slack)
+        return _Journey(sum(waits + regaining, Delay()), sum(regaining[:reach], stall))
+
+    def _lane_holding(self, routes: dict[int, list[_Hop]]) -> Delay:
+        """A lane is held through the waits that follow, until the head is so far on that the tail has left."""
+        channel = self.dimensions * (self.first_hops + self.later_hops)
+        rates = {hops: self.unicasts * chance for hops, chance in self.distances.items()}
+        rates[1] += self.broadcasts * (self.nodes - 1)
+        return self.packet + Delay.mixed(
+            (rate / channel, sum((hop.wait for hop in routes[hops][at : at + self.span]), Delay()))
+            for hops, rate in rates.items()
+            for at in range(1, hops + 1)
+        )
+
+    def _turn(self, rate: float, service: Delay, leading: float, other_rate: float) -> Delay:
+        """A FIFO's wait for the host's link, which it shares with the other. A share `leading` begin their batches."""
+        if rate * service.mean >= 1:
+            raise Overloaded
+        # A packet that comes to an empty FIFO finds the rest of a rival, and one that follows another a whole one.
+        fresh = (1 - rate * service.mean) * leading
+        rival = Delay.mixed([(fresh, residual(self.packet)), (1 - fresh, self.packet)])
+        return rival.sometimes(other_rate * self.packet.mean)
+
+    def _relay_queue(self, copy: Delay) -> Delay:
+        """Copies arrive spaced out by the queues before, so of M/G/1's wait only the part from uneven batches stays."""
+        batches = [(0.5 ** (children + 1), copy.repeated(children)) for children in range(1, self.dimensions)]
+        work = Delay.mixed(batches)
+        relays = sum(chance for chance, _ in batches)
+        batch = Delay.mixed((chance / relays, each) for chance, each in batches)
+        return queue_wait(self.broadcasts * self.nodes * relays, batch).scaled(work.variance / work.square)
+
+
+def _sender(queue: Delay, turn: Delay, journey: _Journey) -> Sender:
+    waiting, stall = journey
+    onward = Delay(max(waiting.mean - stall.mean, 0), max(waiting.variance - stall.variance, 0))
+    return Sender(queue, turn + stall, onward)

@@ -1,0 +1,95 @@
+"""What the models share: the search for saturation, the comparison with the simulator, and the result."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from routegen.sim.settings import Router, require_load
+
+_SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # of the saturation point
+_HALVINGS = 9
+
+
+class Overloaded(Exception):
+    """Some queue of a model would grow without end."""
+
+
+class Latencies(NamedTuple):
+    unicast: float | None = None
+    broadcast: float | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Mean latencies in cycles, at a load in flits per host per cycle. A saturated model gives none."""
+
+    offered: float
+    saturated: bool
+    latency: float | None
+    broadcast_latency: float | None
+    simulated_latency: float | None = None
+    simulated_broadcast_latency: float | None = None
+
+    @property
+    def errors(self) -> Latencies:
+        """Relative to the simulation, and positive where the model is the higher."""
+        pairs = (self.latency, self.simulated_latency), (self.broadcast_latency, self.simulated_broadcast_latency)
+        return Latencies(*(model / simulated - 1 if model and simulated else None for model, simulated in pairs))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    shape: str
+    router: Router
+    broadcast: float  # the share of messages
+    saturation: float
+    points: tuple[Estimate, ...]
+    cycles: int | None = None  # that each load was simulated for, if it was
+
+    @property
+    def max_error(self) -> float | None:
+        """The largest relative difference in any latency that both the model and the simulation gave."""
+        return max((abs(error) for point in self.points for error in point.errors if error is not None), default=None)
+
+    def compared(self, cycles: int | None = None, seed: int = 1) -> "Prediction":
+        """The same, with a simulation of each load beside it."""
+        from routegen.sim.sweep import simulate
+
+        if cycles is None and self.broadcast:
+            cycles = 8000 * self.router.packet_flits  # the network has at most one broadcast in a packet's time
+        loads = [point.offered for point in self.points]
+        run = simulate(self.shape, loads=loads, router=self.router, broadcast=self.broadcast, cycles=cycles, seed=seed)
+        points = tuple(
+            replace(point, simulated_latency=other.latency, simulated_broadcast_latency=other.broadcast_latency)
+            for point, other in zip(self.points, run.points, strict=True)
+        )
+        return replace(self, points=points, cycles=run.cycles)
+
+    def as_json(self) -> dict[str, Any]:
+        data = asdict(self)
+        if self.cycles:
+            return data | {"max_error": self.max_error}
+        del data["cycles"]
+        points = [{key: point[key] for key in point if not key.startswith("simulated")} for point in data["points"]]
+        return data | {"points": points}
+
+
+def sweep(
+    model: Callable[[float], Latencies], ceiling: float, loads: float | Iterable[float] | None
+) -> tuple[float, tuple[Estimate, ...]]:
+    """The saturation point, which lies below `ceiling`, and an estimate at each load."""
+
+    def estimate(load: float) -> Estimate:
+        try:
+            return Estimate(load, False, *model(load))
+        except Overloaded:
+            return Estimate(load, True, None, None)
+
+    given = [] if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
+    for load in given:
+        require_load(load)
+    low, high = 0.0, ceiling
+    while high - low > high / 2**_HALVINGS:
+        middle = (low + high) / 2
+        low, high = (low, middle) if estimate(middle).saturated else (middle, high)
+    return low, tuple(map(estimate, given or [float(f"{share * low:.3g}") for share in _SWEEP]))
