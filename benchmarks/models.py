@@ -51,7 +51,12 @@ def measure(model, cycles):
     """
     case = model()
     run = partial(routegen.simulate, case.shape, router=case.router, broadcast=case.broadcast, cycles=cycles)
-    saturation = run(loads=case.points[0].offered, find_saturation=True).saturation
+    if case.router.wormhole:  # a search would start far too high, and take most of the time
+        (overloaded,) = run(loads=min(1.1 * case.saturation, 1)).points
+        assert overloaded.saturated
+        saturation = overloaded.served
+    else:
+        saturation = run(loads=case.points[0].offered, find_saturation=True).saturation
     runs = run(loads=[share * saturation for share in SHARES]).points
     prediction = model([each.accepted for each in runs])
     points = [

@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from routegen.formats.fabrics import write_fabric as write_fabric
     from routegen.formats.live_tables import read_tables as read_tables
     from routegen.formats.traffic import read_traffic as read_traffic
+    from routegen.models.broadcast import model_broadcast as model_broadcast
+    from routegen.models.router import model_router as model_router
     from routegen.ranks import on_all_ranks as on_all_ranks
     from routegen.report.page import write_report as write_report
     from routegen.routing import Routing as Routing
@@ -85,6 +87,8 @@ _MODULES = {
     "fabric.graphs": ("from_networkx", "to_networkx"),
     "formats.fabrics": ("read_fabric", "write_fabric"),
     "formats.traffic": ("read_traffic",),
+    "models.broadcast": ("model_broadcast",),
+    "models.router": ("model_router",),
     "report.page": ("write_report",),
     "ranks": ("on_all_ranks",),
     "routing": ("Routing",),

@@ -15,4 +15,4 @@ MAX_TICKS = 2**31 - 2**24  # the simulator's clock has 32 bits
 MAX_MARKINGS = 200_000  # of a Petri net
 MAX_MODEL_DIMENSIONS = 20
 MAX_MODEL_SIDE = 1 << 16
-MAX_MODEL_PACKETS = 16  # in a buffer of the router model, whose nets grow with it
+MAX_MODEL_PACKETS = 64  # in an input buffer, times those in an output buffer: the router model's nets grow with that

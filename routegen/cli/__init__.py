@@ -15,6 +15,7 @@ from routegen.cli import (
     generate,
     info,
     install,
+    model,
     qos,
     repair,
     report,
@@ -49,6 +50,7 @@ for _command in (
     engines.engines,
 ):
     app.command(cls=Command)(_command)
+app.add_typer(model.app)
 
 
 def _show_version(asked: bool) -> None:

@@ -38,6 +38,10 @@ def _loads(text: str) -> list[float]:
     raise InputError(f"{text!r} is no load; write 0.3, or FIRST:LAST:STEP for up to {_MOST_LOADS:,} loads")
 
 
+def parse_loads(texts: list[str] | None) -> list[float] | None:
+    return [each for text in texts for each in _loads(text)] if texts else None
+
+
 def simulate(
     subject: Annotated[
         str, typer.Argument(metavar="BUNDLE", help="A bundle, tables with --fabric, a fabric, or a shape: torus:8x8.")
@@ -92,7 +96,7 @@ def simulate(
     """
     if as_csv and as_json:
         raise InputError("choose --csv or --json")
-    loads = [each for text in load for each in _loads(text)] if load else None
+    loads = parse_loads(load)
     delays = switch_delay, link_delay, credit_delay, packet_gap
     kind = output_flits, adaptive_lanes, set_aside
     router = Router(switching.lower(), packet_flits, buffer_flits, flit_bytes, *delays, *kind)

@@ -43,7 +43,9 @@ class Tree(NamedTuple):
             return Sender(*map(wait, sender))
 
         crowds = zip(*poisson_quadrature(crowd, _CROWDS), strict=True)
-        return float(sum(chance * self._finish(among(size, self.root), among(size, self.relay)) for size, chance in crowds))
+        return float(
+            sum(chance * self._finish(among(size, self.root), among(size, self.relay)) for size, chance in crowds)
+        )
 
     def _finish(self, root: Sender, relay: Sender) -> float:
         """With k copies left to send, a host is done when the first one's subtree and the other k - 1 copies are."""
@@ -72,7 +74,7 @@ class Tree(NamedTuple):
 
 
 def _later(one: Floats, other: Floats) -> Floats:
-    return np.diff(one.cumsum() * other.cumsum(), prepend=0)
+    return np.asarray(np.diff(one.cumsum() * other.cumsum(), prepend=0))
 
 
 def poisson_quadrature(mean: float, points: int) -> tuple[Floats, Floats]:

@@ -36,14 +36,18 @@ def model_broadcast(
     if not router.wormhole or not router.adaptive_lanes or router.packet_gap:
         raise InputError("the broadcast model is of wormhole switching with adaptive lanes, and no packet gap")
     if router.buffer_flits < router.credit_round_trip:
-        raise InputError(f"the broadcast model needs buffers of a credit's round trip, {router.credit_round_trip} flits")
+        raise InputError(
+            f"the broadcast model needs buffers of a credit's round trip, {router.credit_round_trip} flits"
+        )
     dimensions = int(nodes).bit_length() - 1
 
     def latencies(load: float) -> Latencies:
         return _Cube(dimensions, router, broadcast, load).latencies()
 
     ceiling = 1 / (1 + broadcast * (nodes - 2))
-    return Prediction(f"hypercube:{dimensions}", router, float(broadcast), *sweep(latencies, ceiling, loads))
+    return Prediction(
+        f"hypercube:{dimensions}", int(nodes), router, float(broadcast), *sweep(latencies, ceiling, loads)
+    )
 
 
 class _Hop(NamedTuple):
@@ -88,7 +92,9 @@ class _Cube:
             before, part = (lane, own, relay), self.unicasts / self.own
             lane, own = self._lane_holding(routes), Delay.mixed([(part, unicast), (1 - part, root)])
             relay = self.packet + relay_turn + passed_on.stall
-            if all(abs(new.mean / old.mean - 1) < _TOLERANCE for new, old in zip((lane, own, relay), before, strict=True)):
+            if all(
+                abs(new.mean / old.mean - 1) < _TOLERANCE for new, old in zip((lane, own, relay), before, strict=True)
+            ):
                 break
         else:
             raise Overloaded
@@ -97,7 +103,7 @@ class _Cube:
         queue = queue_wait(self.created, message)
         waiting = sum(chance * journeys[hops].waiting.mean for hops, chance in self.distances.items())
         latency = self.router.zero_load_latency(self.distance + 1) + queue.mean + own_turn.mean + waiting
-        if not self.share:
+        if not self.broadcasts:
             return Latencies(latency)
         senders = _sender(queue, own_turn, journeys[1]), _sender(self._relay_queue(relay), relay_turn, passed_on)
         tree = Tree(self.dimensions, self.router.packet_flits, self.router.zero_load_latency(2), *senders)
@@ -122,7 +128,9 @@ class _Cube:
         # The host's link. An input on which a worm is stalled adds no more to its queue; one with deep buffers does.
         arriving = self.own + self.relayed
         others = arriving * (1 - 1 / self.dimensions)
-        last = _Hop(wait_if_busy(others if self.span else arriving, self.packet).sometimes(others * flits), others * flits)
+        last = _Hop(
+            wait_if_busy(others if self.span else arriving, self.packet).sometimes(others * flits), others * flits
+        )
         later = [hop(channel - self.later_hops / (self.dimensions - 1), choices) for choices in self.distances]
         return {hops: [hop(self.later_hops, hops), *reversed(later[: hops - 1]), last] for hops in self.distances}
 

@@ -69,7 +69,7 @@ class Delay:
         fixed, tail = self._shape()
         past = np.arange(-1, points + 1) * step - fixed
         excess = (self.mean - fixed) * np.exp(-past.clip(0) / tail) - past.clip(max=0)
-        return np.diff(excess, 2).astype(np.float64) / step
+        return np.asarray(np.diff(excess, 2) / step)
 
 
 def residual(service: Delay) -> Delay:

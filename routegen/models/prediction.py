@@ -8,6 +8,7 @@ from routegen.sim.settings import Router, require_load
 
 _SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # of the saturation point
 _HALVINGS = 9
+_IDLE = 1e-4  # of the ceiling: at less, rounding outweighs the waits
 
 
 class Overloaded(Exception):
@@ -40,6 +41,7 @@ class Estimate:
 @dataclass(frozen=True)
 class Prediction:
     shape: str
+    nodes: int
     router: Router
     broadcast: float  # the share of messages
     saturation: float
@@ -56,7 +58,8 @@ class Prediction:
         from routegen.sim.sweep import simulate
 
         if cycles is None and self.broadcast:
-            cycles = 8000 * self.router.packet_flits  # the network has at most one broadcast in a packet's time
+            # Runs are long, as the whole network ends at most one broadcast in a packet's time.
+            cycles = min(max(1_500_000 // self.nodes, 200), 16_000) * self.router.packet_flits
         loads = [point.offered for point in self.points]
         run = simulate(self.shape, loads=loads, router=self.router, broadcast=self.broadcast, cycles=cycles, seed=seed)
         points = tuple(
@@ -81,14 +84,14 @@ def sweep(
 
     def estimate(load: float) -> Estimate:
         try:
-            return Estimate(load, False, *model(load))
+            return Estimate(load, False, *model(max(load, _IDLE * ceiling)))
         except Overloaded:
             return Estimate(load, True, None, None)
 
     given = [] if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
     for load in given:
         require_load(load)
-    low, high = 0.0, ceiling
+    low, high = 0.0, float(ceiling)
     while high - low > high / 2**_HALVINGS:
         middle = (low + high) / 2
         low, high = (low, middle) if estimate(middle).saturated else (middle, high)

@@ -4,6 +4,7 @@ Each port's net gives the waits of the inputs that ask for it. Those waits hold 
 of port, its own among them, so each net is solved again until its waits stay the same. Time is in ticks of the nets.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
 from routegen.models.steady_state import SteadyState, solve
 from routegen.sim.settings import Router
 
-_TOLERANCE, _ROUNDS = 1e-3, 200
+_TOLERANCE, _ROUNDS = 2e-3, 200
 
 
 def model_router(
@@ -35,7 +36,8 @@ def model_router(
         raise InputError(f"a model has up to {MAX_MODEL_DIMENSIONS} sides of 2 to {MAX_MODEL_SIDE:,} nodes", shape)
     nets = _RouterNets(ports_of(sizes, name == "torus"), router or Router())
     ceiling = 1 / max(sum(port.flows) for port in nets.ports)
-    return Prediction(f"{name}:{'x'.join(map(str, sizes))}", nets.router, 0.0, *sweep(nets.latency, ceiling, loads))
+    shape = f"{name}:{'x'.join(map(str, sizes))}"
+    return Prediction(shape, math.prod(sizes), nets.router, 0.0, *sweep(nets.latency, ceiling, loads))
 
 
 class _RouterNets:
@@ -46,8 +48,10 @@ class _RouterNets:
         self.router, flits = router, router.packet_flits
         packets, spare_flits = divmod(router.buffer_flits, flits)
         self.output = router.output_flits // flits
-        if max(packets, self.output) > MAX_MODEL_PACKETS:
-            raise InputError(f"the router model takes buffers of up to {MAX_MODEL_PACKETS} packets")
+        if packets * max(self.output, 1) > MAX_MODEL_PACKETS:
+            raise InputError(
+                f"a model takes up to {MAX_MODEL_PACKETS} packets in an input buffer, times any in an output buffer"
+            )
 
         # The cycles for which a packet's room stays taken. If buffers run out within that, it sets the links' pace.
         taken = flits + max(router.credit_round_trip - 1 - spare_flits, 0)
@@ -65,7 +69,10 @@ class _RouterNets:
             state = self._settle(port, rate, waits)
             held += port.per_node * (state.tokens("queued") + state.tokens("far"))
 
-        source = solve(port_net(Build((), SOURCE_PACKETS, self.far)), {"create": rate, **self._head(self.host, waits)})
+        # Once a host's link never waits for a credit in vain, it is all the same in which queue its packets stand.
+        source = solve(
+            port_net(Build((), SOURCE_PACKETS, min(self.far, 3))), {"create": rate, **self._head(self.host, waits)}
+        )
         if source.throughput["create"] < rate * (1 - 0.5 / SOURCE_PACKETS):  # the loss of M/D/1/K at a load of 1
             raise Overloaded
         held += source.tokens("queued") + source.tokens("far")
@@ -83,7 +90,7 @@ class _RouterNets:
             state = solve(net, _requests(np.array(port.flows) * rate, waits[-1]) | self._head(port, waits))
             asking = [state.tokens(f"asking {at}") / state.throughput[f"grant {at}"] for at in range(len(needs))]
             before, waits[-1] = waits[-1], np.maximum(np.array(asking) - 1, 0)
-            if np.abs(waits[-1] - before).max() < _TOLERANCE:
+            if np.allclose(waits[-1], before, rtol=_TOLERANCE, atol=_TOLERANCE * rate):
                 return state
         raise Overloaded
 
@@ -92,7 +99,7 @@ class _RouterNets:
         if not port.turns:
             return {}
         shares = np.array([turn.share for turn in port.turns])
-        wait = np.array([waits[turn.port][0 if turn.straight else -1] for turn in port.turns])
+        wait = np.array([self.ports[turn.port].wait(waits[turn.port], turn.straight) for turn in port.turns])
         mean = shares @ wait
         freed = mean / (shares @ (wait * (1 + wait))) if mean else 1
         return (
@@ -103,7 +110,7 @@ class _RouterNets:
 
 
 def _requests(flows: Floats, waits: Floats) -> dict[str, float]:
-    """Weights that give each input its flow, and gaps that vary as much as at the hosts: queues add or lose no packet."""
+    """Weights that give each input its flow, with the variance of a Poisson stream, which no queue changes for long."""
     rest = 1 / flows - 1 - waits
     if rest.min() <= 0:
         raise Overloaded

@@ -37,7 +37,9 @@ def _cells(point: Estimate) -> list[tuple[str, str]]:
 def prediction_lines(prediction: Prediction) -> Iterator[str]:
     yield f"{_case(prediction)}, uniform traffic."
     yield "Loads are in flits per host per cycle, and latency in cycles.\n"
-    columns = ([column[0][0], *(cell for _, cell in column)] for column in zip(*map(_cells, prediction.points), strict=True))
+    columns = (
+        [column[0][0], *(cell for _, cell in column)] for column in zip(*map(_cells, prediction.points), strict=True)
+    )
     yield from aligned(list(zip(*(column for column in columns if any(column[1:])), strict=True)))
     yield f"\nThe model saturates at {prediction.saturation:.3g}."
     if prediction.max_error is not None:

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from routegen import InputError
@@ -14,7 +14,6 @@ from routegen.models.steady_state import solve
 
 IMMEDIATE, EXPONENTIAL, DETERMINISTIC = Timing
 loads, sizes = st.floats(0.05, 2), st.integers(1, 8)
-quick = settings(max_examples=25, deadline=None, derandomize=True)
 
 
 def queue(service, room):
@@ -27,7 +26,6 @@ def queue(service, room):
     )
 
 
-@quick
 @given(loads, sizes)
 def test_m_m_1_k(load, room):
     state = solve(queue(EXPONENTIAL, room), {"arrive": 3 * load, "serve": 3})
@@ -36,7 +34,6 @@ def test_m_m_1_k(load, room):
     assert state.throughput["serve"] == pytest.approx(3 * (1 - 1 / expected.sum()))
 
 
-@quick
 @given(loads, sizes)
 def test_m_d_1_k(load, room):
     """Brun and Garcia's closed form."""
