@@ -52,7 +52,7 @@ def measure(model, cycles):
     case = model()
     run = partial(routegen.simulate, case.shape, router=case.router, broadcast=case.broadcast, cycles=cycles)
     if case.router.wormhole:  # a search would start far too high, and take most of the time
-        (overloaded,) = run(loads=min(1.1 * case.saturation, 1)).points
+        (overloaded,) = run(loads=min(1.15 * case.saturation, 1)).points
         assert overloaded.saturated
         saturation = overloaded.served
     else:

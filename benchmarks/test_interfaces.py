@@ -50,3 +50,9 @@ def test_benchmark_call(benchmark, dump):
 def test_write_report(benchmark, dump):
     found = routegen.assess(routegen.route(routegen.read_fabric(dump), effort="fast"), simulate=False)
     benchmark.pedantic(routegen.write_report, [found, dump.parent / "page.html"], rounds=2, warmup_rounds=1)
+
+
+@pytest.mark.parametrize("case", ["router", "router mesh:1000x1000", "broadcast", "broadcast --nodes 65536"])
+def test_model_command(benchmark, case):
+    command = [sys.executable, Path(__file__).parent.parent / "cli.py", "model", *case.split()]
+    assert benchmark.pedantic(subprocess.run, [command], {"capture_output": True}, rounds=3).returncode == 0

@@ -15,9 +15,7 @@ app = typer.Typer(name="model", no_args_is_help=True, help="Latency and saturati
 
 Loads = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="L ...", help="Flits per host per cycle, or FIRST:LAST:STEP.  [default: to 70% of saturation]"
-    ),
+    typer.Option(metavar="L ...", help="Flits per host per cycle, or FIRST:LAST:STEP.  [default: below saturation]"),
 ]
 PacketFlits = Annotated[int, typer.Option("--packet-flits", "--packet")]
 BufferFlits = Annotated[int, typer.Option("--buffer-flits", "--buffer", help="For each lane of each input.")]

@@ -16,6 +16,7 @@ from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
 from routegen.sim.settings import WORMHOLE_ROUTER, Router
 
 _TOLERANCE, _ROUNDS = 1e-5, 200
+_FIRST_COPIES = 0.5  # of those relayed: half of a binomial tree's hosts are some relay's first child
 
 
 def model_broadcast(
@@ -56,8 +57,17 @@ class _Hop(NamedTuple):
 
 
 class _Journey(NamedTuple):
+    turn: Delay  # the wait for the host's link
     waiting: Delay  # in all, from the first switch on
-    stall: Delay  # the part of it in which the tail is still at its host
+    stall: Delay  # the part of that in which the tail is still at its host
+
+    def service(self, packet: Delay) -> Delay:
+        """The time at the head of its host's FIFO."""
+        return packet + self.turn + self.stall
+
+    def sender(self, queue: Delay) -> Sender:
+        mean, variance = self.waiting.mean - self.stall.mean, self.waiting.variance - self.stall.variance
+        return Sender(queue, self.turn + self.stall, Delay(max(mean, 0), max(variance, 0)))
 
 
 class _Cube:
@@ -79,41 +89,43 @@ class _Cube:
         self.later_hops = self.unicasts * (self.distance - 1) / dimensions
 
     def latencies(self) -> Latencies:
-        lane = own = relay = self.packet  # for how long a packet holds a lane, or the head of its host's FIFO
-        for _ in range(_ROUNDS):
-            routes = self._routes(lane)
-            own_turn = self._turn(self.own, own, self.created / self.own, self.relayed)
-            relay_turn = self._turn(self.relayed, relay, 0.5, self.own)
-            journeys = {hops: self._journey(route, self.relayed) for hops, route in routes.items()}
-            passed_on = self._journey(routes[1], self.own)
-
-            stall = Delay.mixed((chance, journeys[hops].stall) for hops, chance in self.distances.items())
-            unicast, root = self.packet + own_turn + stall, self.packet + own_turn + journeys[1].stall
-            before, part = (lane, own, relay), self.unicasts / self.own
-            lane, own = self._lane_holding(routes), Delay.mixed([(part, unicast), (1 - part, root)])
-            relay = self.packet + relay_turn + passed_on.stall
-            if all(
-                abs(new.mean / old.mean - 1) < _TOLERANCE for new, old in zip((lane, own, relay), before, strict=True)
-            ):
-                break
-        else:
-            raise Overloaded
-
-        message = Delay.mixed([(1 - self.share, unicast), (self.share, root.repeated(self.dimensions))])
+        unicast, root, relay = self._settle()
+        copies = root.service(self.packet).repeated(self.dimensions)
+        message = Delay.mixed([(1 - self.share, unicast.service(self.packet)), (self.share, copies)])
         queue = queue_wait(self.created, message)
-        waiting = sum(chance * journeys[hops].waiting.mean for hops, chance in self.distances.items())
-        latency = self.router.zero_load_latency(self.distance + 1) + queue.mean + own_turn.mean + waiting
+        latency = self.router.zero_load_latency(self.distance + 1) + (queue + unicast.turn + unicast.waiting).mean
         if not self.broadcasts:
             return Latencies(latency)
-        senders = _sender(queue, own_turn, journeys[1]), _sender(self._relay_queue(relay), relay_turn, passed_on)
+        senders = root.sender(queue), relay.sender(self._relay_queue(relay.service(self.packet)))
         tree = Tree(self.dimensions, self.router.packet_flits, self.router.zero_load_latency(2), *senders)
-        copies = 1 - self.unicasts / (self.own + self.relayed)
-        return Latencies(latency if self.unicasts else None, tree.latency(self.broadcasts * self.nodes, copies))
+        broadcast = tree.latency(self.broadcasts * self.nodes, 1 - self.unicasts / (self.own + self.relayed))
+        return Latencies(latency if self.unicasts else None, broadcast)
+
+    def _settle(self) -> tuple[_Journey, _Journey, _Journey]:
+        """The journeys of a unicast, of a root's copy and of a relayed one, at the fixed point."""
+        lane = own = relay = self.packet  # for how long a packet holds a lane, or the head of its host's FIFO
+        for _ in range(_ROUNDS):
+            routes, before = self._routes(lane), (lane, own, relay)
+            turn = self._turn(self.own, own, self.created / self.own, self.relayed)
+            journeys = {hops: self._journey(turn, route, self.relayed) for hops, route in routes.items()}
+            mixes = (zip(self.distances.values(), part, strict=True) for part in zip(*journeys.values(), strict=True))
+            unicast, root = _Journey(*map(Delay.mixed, mixes)), journeys[1]
+            passed_on = self._journey(self._turn(self.relayed, relay, _FIRST_COPIES, self.own), routes[1], self.own)
+
+            part = self.unicasts / self.own
+            own = Delay.mixed([(part, unicast.service(self.packet)), (1 - part, root.service(self.packet))])
+            lane, relay = self._lane_holding(routes), passed_on.service(self.packet)
+            if (
+                max(abs(new.mean / old.mean - 1) for new, old in zip((lane, own, relay), before, strict=True))
+                < _TOLERANCE
+            ):
+                return unicast, root, passed_on
+        raise Overloaded
 
     def _routes(self, lane: Delay) -> dict[int, list[_Hop]]:
         """By distance. Packets that come in by the same link have had their turns already, so they are no rivals."""
         flits, lanes, channel = self.packet.mean, self.router.adaptive_lanes + 1, self.first_hops + self.later_hops
-        stalled = channel * (lane.mean - flits)  # k lanes are held by idle worms with this chance to the k
+        stalled = channel * (lane.mean - flits)  # to the power k, the chance that idle worms hold k lanes
         if max(channel * lane.mean, (self.own + self.relayed) * flits) >= 1:
             raise Overloaded
         lane_wait = wait_if_busy(channel / lanes, lane)
@@ -128,13 +140,12 @@ class _Cube:
         # The host's link. An input on which a worm is stalled adds no more to its queue; one with deep buffers does.
         arriving = self.own + self.relayed
         others = arriving * (1 - 1 / self.dimensions)
-        last = _Hop(
-            wait_if_busy(others if self.span else arriving, self.packet).sometimes(others * flits), others * flits
-        )
+        last_wait = wait_if_busy(others if self.span else arriving, self.packet)
+        last = _Hop(last_wait.sometimes(others * flits), others * flits)
         later = [hop(channel - self.later_hops / (self.dimensions - 1), choices) for choices in self.distances]
         return {hops: [hop(self.later_hops, hops), *reversed(later[: hops - 1]), last] for hops in self.distances}
 
-    def _journey(self, route: Sequence[_Hop], other_fifo: float) -> _Journey:
+    def _journey(self, turn: Delay, route: Sequence[_Hop], other_fifo: float) -> _Journey:
         """Lanes share a link: one that a stalled worm leaves idle may be sending another packet when it moves again."""
         rivals = [other_fifo * self.packet.mean, *(hop.rivals for hop in route)]  # by link, from the host's own
         rest, regaining = residual(self.packet), []
@@ -144,7 +155,7 @@ class _Cube:
             regaining.append(rest.sometimes(min(lost, 1)))
         waits, reach = [hop.wait for hop in route], min(self.span, len(route))
         stall = sum(waits[:reach], Delay()).beyond(reach * self.slack)
-        return _Journey(sum(waits + regaining, Delay()), sum(regaining[:reach], stall))
+        return _Journey(turn, sum(waits + regaining, Delay()), sum(regaining[:reach], stall))
 
     def _lane_holding(self, routes: dict[int, list[_Hop]]) -> Delay:
         """A lane is held through the waits that follow, until the head is so far on that the tail has left."""
@@ -173,9 +184,3 @@ class _Cube:
         relays = sum(chance for chance, _ in batches)
         batch = Delay.mixed((chance / relays, each) for chance, each in batches)
         return queue_wait(self.broadcasts * self.nodes * relays, batch).scaled(work.variance / work.square)
-
-
-def _sender(queue: Delay, turn: Delay, journey: _Journey) -> Sender:
-    waiting, stall = journey
-    onward = Delay(max(waiting.mean - stall.mean, 0), max(waiting.variance - stall.variance, 0))
-    return Sender(queue, turn + stall, onward)

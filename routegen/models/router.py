@@ -69,10 +69,9 @@ class _RouterNets:
             state = self._settle(port, rate, waits)
             held += port.per_node * (state.tokens("queued") + state.tokens("far"))
 
-        # Once a host's link never waits for a credit in vain, it is all the same in which queue its packets stand.
-        source = solve(
-            port_net(Build((), SOURCE_PACKETS, min(self.far, 3))), {"create": rate, **self._head(self.host, waits)}
-        )
+        # Room for three keeps the far FIFO supplied. With more, packets would only wait there and not at their host.
+        net = port_net(Build((), SOURCE_PACKETS, min(self.far, 3)))
+        source = solve(net, {"create": rate, **self._head(self.host, waits)})
         if source.throughput["create"] < rate * (1 - 0.5 / SOURCE_PACKETS):  # the loss of M/D/1/K at a load of 1
             raise Overloaded
         held += source.tokens("queued") + source.tokens("far")
