@@ -100,7 +100,7 @@ def _by_dimension(cabling: _Cabling) -> Layout | None:
     axes.sort(key=lambda along: -along.max())
     sizes = [int(along.max()) + 1 for along in axes]
     if len(axes) == 1:
-        return Layout("in a ring", _circle(axes[0] / sizes[0]))
+        return Layout("on a circle", _circle(axes[0] / sizes[0]))
     src, dst, *_ = cabling.fabric.channels
     places, extent, bow = np.zeros((len(cabling.hosts), 2)), np.ones(2), np.zeros(len(src))
     if len(axes) == 3:  # in perspective, so that each dimension has a direction of its own

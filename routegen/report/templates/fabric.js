@@ -7,7 +7,7 @@ const number = (value) => Math.round(value).toLocaleString("en");
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
 
-// Colours go by multiples of the lower bound, so that they mean the same for every routing: cool up to it, warm above.
+// Colours go by multiples of the lower bound, so they mean the same for every routing: cool up to it, warm above.
 const STOPS = [
   [0, "idle", [216, 222, 231]], [0.5, "½", [112, 168, 226]], [1, "bound", [16, 150, 146]],
   [1.5, "1½×", [234, 184, 28]], [2, "2×", [242, 124, 22]], [4, "4×", [208, 30, 30]], [8, "8×", [90, 0, 20]],
@@ -140,6 +140,10 @@ function draw() {
   if (backdrop) pen.putImageData(backdrop, 0, 0);
   else drawCables();
   const lit = pointed?.channels ? [pointed] : byLoad.filter((line) => line.a === pointed || line.b === pointed);
+  if (lit.length > 1) {
+    pen.fillStyle = "#ffffffb0";
+    pen.fillRect(0, 0, canvas.clientWidth, canvas.clientHeight);
+  }
   for (const line of lit) stroke(line, "white", 5);
   for (const line of lit) stroke(line, line.colour, 2.5);
   drawLoop();
@@ -167,7 +171,7 @@ function describeChannel(channel) {
 function describe(thing) {
   const some = (items, most) => [...items.slice(0, most), ...(items.length > most ? [`and ${items.length - most} more`] : [])];
   const load = (channel) => routing.loads?.[channel] ?? 0;
-  const pairs = (channel) => (routing.loads ? `load ${number(load(channel))}, ` : "") + `${gbps[channel >> 1]} Gb/s`;
+  const pairs = (channel) => (routing.loads ? `load ${number(load(channel))}, ` : "") + `${gbps[channel >> 1]}\u00a0Gb/s`;
   const busiestFirst = (channels) => channels.toSorted((one, other) => load(other) - load(one));
   if (thing.channels) {
     const cables = busiestFirst(thing.channels).map((channel) => `${describeChannel(channel)}: ${pairs(channel)}`);
