@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from routegen.analysis.changes import carried_over
-from routegen.analysis.figures import measure
+from routegen.analysis.figures import Figures, measure
 from routegen.analysis.verdict import Finding
 from routegen.analysis.verify import verify
 from routegen.bundle.audit import _stale_matrix_rows, is_bundle, read_sides
@@ -71,9 +71,7 @@ def assess(
     **more_dumps: Source | None,
 ) -> Comparison:
     """Judge one routing, bundle or dump of tables. Bare tables need `fabric`, and take the options of `read_tables`."""
-    name = (
-        str(tables.settings.get("engine", "routing")) if isinstance(tables, Routing) else next(iter(_named([tables])))
-    )
+    (name,) = [str(tables.settings.get("engine", "routing"))] if isinstance(tables, Routing) else _named([tables])
     if fabric is None:
         found = tables if isinstance(tables, Routing) else read_sides(tables)[0]
         if isinstance(found, Fabric):
@@ -126,14 +124,11 @@ def _on_one_bound(entries: list[Entry]) -> list[Entry]:
     if not best or not best.lower_bound:
         return entries
     bound, method = best.lower_bound, best.bound_method
-    return [
-        replace(
-            each, figures=replace(old, lower_bound=bound, bound_method=method, gap=max(old.max_load / bound - 1, 0))
-        )
-        if (old := each.figures)
-        else each
-        for each in entries
-    ]
+
+    def raised(figures: Figures) -> Figures:
+        return replace(figures, lower_bound=bound, bound_method=method, gap=max(figures.max_load / bound - 1, 0.0))
+
+    return [replace(each, figures=each.figures and raised(each.figures)) for each in entries]
 
 
 def _merit(entry: Entry) -> tuple[float, ...]:

@@ -50,7 +50,7 @@ def cells(entry: Entry) -> Cells:
         f"{figures.ebb:.3f}" if figures else _NONE,
         f"{figures.stretch:.3f}" if figures else _NONE,
         "freezes" if entry.froze else _NONE if entry.saturation is None else f"{entry.saturation:.3f}",
-        _NONE if entry.seconds is None else f"{entry.seconds:.{2 if entry.seconds >= 0.1 else 3}f} s",
+        _NONE if entry.seconds is None else f"{entry.seconds:{',.1f' if entry.seconds >= 1 else '.2g'}} s",
     )
 
 
