@@ -44,7 +44,7 @@ class Entry:
         reasons = [each.message for each in self.verdict.findings if not each.lesser] if self.verdict else []
         if self.simulation and self.froze:
             reasons.append(f"It froze in simulation, with {len(self.simulation.deadlock)} full buffers in a cycle")
-        return self.refusal or ". ".join(reasons)
+        return self.refusal or ". ".join(dict.fromkeys(reasons))
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -117,7 +117,7 @@ def notes(entry: Entry) -> Iterator[str]:
     if entry.reason:
         yield entry.reason
     if entry.verdict:
-        yield from (f"Lesser finding. {finding.message}" for finding in entry.verdict.findings if finding.lesser)
+        yield from dict.fromkeys(f"Lesser finding. {each.message}" for each in entry.verdict.findings if each.lesser)
         yield from (f"Not checked: {what}" for what in entry.verdict.unchecked)
     if entry.not_simulated:
         yield f"Not simulated: {entry.not_simulated}"

@@ -15,7 +15,7 @@ from routegen.errors import InputError
 from routegen.fabric.model import printable
 from routegen.formats.files import Source, replace_files
 from routegen.report import comparison as words
-from routegen.report.picture import credit_loop, loads_of, picture
+from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
 from routegen.version import __version__
 
@@ -51,7 +51,7 @@ def write_report(comparison: Comparison, path: Source) -> None:
         comparison=comparison,
         routed=routed,
         words=words,
-        credit_loop=credit_loop,
+        credit_loops=credit_loops,
         colours=COLOURS,
         latency=_embedded(_latency_plot(routed)) if comparison.simulation else None,
         spread=_embedded(_spread_plot(loads, drawn["bound"])) if drawn["bound"] else None,

@@ -29,9 +29,9 @@ def picture(fabric: Fabric, entries: Sequence[Entry], loads: Sequence[Floats | N
     for host in fabric.hosts.tolist():
         hosts[fabric.endpoints.switch[host]].append(printable(fabric.nodes[fabric.endpoints.ports[host].node].name))
 
-    def loop(cycle: Sequence[Dependency]) -> list[int]:
-        known = {fabric.port_label(fabric.exit_of(each)): at for at, each in enumerate(order.tolist() if cycle else ())}
-        return [known[step.leaves] for step in cycle]
+    def channels_of(steps: Sequence[Dependency]) -> list[int]:
+        known = {fabric.port_label(fabric.exit_of(each)): at for at, each in enumerate(order.tolist() if steps else ())}
+        return [known[step.leaves] for step in steps]
 
     return {
         "kind": layout.kind,
@@ -49,7 +49,7 @@ def picture(fabric: Fabric, entries: Sequence[Entry], loads: Sequence[Floats | N
         "routings": [
             {
                 "loads": None if load is None else load[order].round().astype(int).tolist(),
-                "loop": loop(credit_loop(entry)),
+                "loop": channels_of([step for cycle in credit_loops(entry) for step in cycle]),
                 "damaged": sorted(entry.routing.damaged) if entry.routing else [],
             }
             for entry, load in zip(entries, loads, strict=True)
@@ -57,5 +57,5 @@ def picture(fabric: Fabric, entries: Sequence[Entry], loads: Sequence[Floats | N
     }
 
 
-def credit_loop(entry: Entry) -> tuple[Dependency, ...]:
-    return next((finding.cycle for finding in entry.verdict.findings if finding.cycle), ()) if entry.verdict else ()
+def credit_loops(entry: Entry) -> list[tuple[Dependency, ...]]:
+    return [finding.cycle for finding in entry.verdict.findings if finding.cycle] if entry.verdict else []

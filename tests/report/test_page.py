@@ -108,17 +108,18 @@ def test_names_stay_text(shown, ring):
     assert (page.locator("script").count(), page.locator("[onerror]").count()) == (2, 0)
 
 
-def test_the_credit_loop_is_marked_on_its_own_cables_and_only_for_its_routing(shown):
+def test_credit_loops_are_marked_on_their_own_cables_and_only_for_their_routing(shown):
     unsafe = shortest_paths(routegen.generate("random:30x4"))
     found = routegen.benchmark(unsafe.fabric, {"live": unsafe}, engines=["updown"])
-    cycle, page = routegen.verify(unsafe).findings[0].cycle, shown(found)
+    cycles, page = [finding.cycle for finding in routegen.verify(unsafe).findings], shown(found)
+    assert page.locator("details ol").nth(1).get_attribute("start") == str(len(cycles[0]) + 1)
     badges = ndimage.binary_erosion(ndimage.binary_closing(pixels(page, LOOP), iterations=2), iterations=3)
     (numbered, count), under = ndimage.label(badges), set()
     for y, x in ndimage.center_of_mass(badges, numbered, range(1, count + 1)):
         page.hover("canvas", position={"x": x, "y": y})
         under.add(frozenset(page.inner_text("#tip").splitlines()[0].split(" \N{EN DASH} ")))
     assert {each for each in under if len(each) == 2} == {
-        frozenset(end.split('"')[1] for end in (step.leaves, step.enters)) for step in cycle
+        frozenset(end.split('"')[1] for end in (step.leaves, step.enters)) for cycle in cycles for step in cycle
     }
     page.click("fieldset >> text=updown")
     assert not pixels(page, LOOP).any()

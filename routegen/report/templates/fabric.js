@@ -114,13 +114,13 @@ function drawLoop() {
   for (const channel of routing.loop) stroke(lineOf[channel], LOOP, 3.5);
   routing.loop.forEach((channel, step) => {
     const at = (share) => along(lineOf[channel], channel % 2 ? 1 - share : share);
-    const [x, y] = at(0.74), [aheadX, aheadY] = at(0.75), angle = Math.atan2(aheadY - y, aheadX - x);
+    const [x, y] = at(0.82), [aheadX, aheadY] = at(0.83), angle = Math.atan2(aheadY - y, aheadX - x);
     pen.fillStyle = LOOP;
     pen.beginPath();
     for (const turn of [0, 2.3, -2.3]) pen.lineTo(x + 9 * Math.cos(angle + turn), y + 9 * Math.sin(angle + turn));
     pen.fill();
-    dot(...at(0.4), 8, LOOP, "white");
-    write(step + 1, ...at(0.4), "white", "center", false);
+    dot(...at(0.62), 9.5, LOOP, "white");
+    write(step + 1, ...at(0.62), "white", "center", false);
   });
 }
 
