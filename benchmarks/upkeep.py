@@ -135,7 +135,10 @@ def main():
     parser.add_argument("--every", type=int, default=10, help="events between comparisons with fresh tables")
     parser.add_argument("--engines", nargs="+", default=["minhop", "nue"], help="of OpenSM")
     parser.add_argument("--rebalance", action=argparse.BooleanOptionalAction)
-    arguments = parser.parse_args()
+    parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
+    arguments = parser.parse_intermixed_args()
+    if arguments.cpu:
+        time.perf_counter = time.process_time
     print(jobs[arguments.job].__doc__)
     for name in arguments.fabrics or (["selene-compute"] if arguments.job == "verify" else DAMAGED):
         print("|", " | ".join([f"`{name}`", *jobs[arguments.job](name, arguments)]), "|", flush=True)
