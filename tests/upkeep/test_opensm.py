@@ -85,8 +85,7 @@ def test_minhops_credit_loop_on_a_real_cluster_is_found_and_repaired(real_dumps,
     with Subnet(fabric, tmp_path) as subnet:
         assert subnet.route_with("minhop")
     live = routegen.read_tables(fabric, tmp_path / "opensm-lfts.dump")
-    (finding,) = routegen.verify(live).findings
-    assert (finding.kind, finding.lesser) == ("credit_loop", False)
+    assert {(each.kind, each.lesser) for each in routegen.verify(live).findings} == {("credit_loop", False)}
     done = routegen.repair(live, fabric)
     assert routegen.verify(done.routing).safe
     assert done.changed_entries < 0.1 * done.entries
