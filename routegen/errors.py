@@ -1,10 +1,15 @@
 """The failures that a user can cause. Each message is complete without a traceback."""
 
+from routegen.text import printable
+
 
 class RoutegenError(Exception):
     """Base of every expected failure."""
 
     exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class InputError(RoutegenError):

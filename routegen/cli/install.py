@@ -15,7 +15,7 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Put a bundle in the place of the one that OpenSM runs. Exits 1 if jobs must be drained first."""
-    from routegen.fabric.model import printable
+    from routegen.text import printable
     from routegen.upkeep.install import install as put_in_place
 
     with progress_shown():

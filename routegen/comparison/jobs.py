@@ -18,13 +18,13 @@ from routegen.engines import ENGINES
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
-from routegen.fabric.model import printable
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source, name_of
 from routegen.formats.live_tables import read_tables
 from routegen.limits import MAX_LANES
 from routegen.progress import steps
 from routegen.routing import Routing
+from routegen.text import printable
 
 Tables = Routing | Source
 

@@ -9,8 +9,9 @@ import networkx as nx
 
 from routegen.errors import InputError
 from routegen.fabric.links import Link
-from routegen.fabric.model import Address, Cable, Fabric, Kind, Node, Port, printable
+from routegen.fabric.model import Address, Cable, Fabric, Kind, Node, Port
 from routegen.limits import MAX_LID, MAX_LMC, MAX_PORTS
+from routegen.text import printable
 
 # Locally administered, so that no real device has them. ibsim gives a port its node's GUID plus its number.
 _FIRST_GUID = {

@@ -14,13 +14,9 @@ from routegen.arrays import Bools, Floats, Ints, ints, runs
 from routegen.errors import InputError
 from routegen.fabric.links import Link
 from routegen.limits import MAX_LID
+from routegen.text import printable
 
 _SHARP_NAME = "aggregation node"
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot end a line or steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 class Kind(Enum):

@@ -12,7 +12,7 @@ import networkx as nx
 
 from routegen.errors import InputError
 from routegen.fabric import Fabric, Link
-from routegen.fabric.model import printable
+from routegen.text import printable
 
 _HOSTS = re.compile(r"\s*#\s*hosts\s+(\S+)\s+([0-9]{1,9})\s*", re.IGNORECASE)
 _HEADINGS = (["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"])

@@ -8,7 +8,7 @@ import networkx as nx
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.graphs import to_networkx
-from routegen.fabric.model import printable
+from routegen.text import printable
 
 
 def parse(lines: list[str], source: str) -> "nx.Graph[str]":

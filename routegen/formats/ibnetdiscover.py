@@ -13,9 +13,9 @@ from typing import NamedTuple
 from routegen.errors import InputError
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
 from routegen.fabric.links import RATE
-from routegen.fabric.model import printable
 from routegen.formats.cabling import CUT_OFF, End, paired
 from routegen.limits import MAX_LMC, MAX_PORTS
+from routegen.text import printable
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -9,11 +9,11 @@ from routegen.arrays import Bytes, Ints
 from routegen.compiled import kernel
 from routegen.errors import InputError
 from routegen.fabric import Fabric, Node
-from routegen.fabric.model import printable
 from routegen.formats.files import Source, name_of, opened
 from routegen.limits import NO_ROUTE
 from routegen.progress import steps
 from routegen.routing import Routing
+from routegen.text import printable
 
 _HEADING = re.compile(rb"(?:unicast\s+lids.*?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
 _ODD_LINE_END = re.compile(rb"\r(?=[^\n])")

@@ -5,9 +5,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.formats.files import Source, name_of, read_lines
 from routegen.limits import SERVICE_LEVELS
+from routegen.text import printable
 
 _MARK = "# Set by routegen. The site's own values for these options are commented out above."
 _REPLACED = "# replaced by routegen: "

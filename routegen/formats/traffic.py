@@ -12,9 +12,10 @@ import numpy as np
 from routegen.arrays import Bools, Ints, ints
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.fabric.model import guid_or_name, printable
+from routegen.fabric.model import guid_or_name
 from routegen.flows.demand import Traffic
 from routegen.formats.files import Source, name_of, read_lines
+from routegen.text import printable
 
 _COLUMNS = (
     ("source", "src", "from"),

@@ -12,11 +12,11 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from routegen.arrays import Floats
 from routegen.comparison.results import Comparison, Entry
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.formats.files import Source, replace_files
 from routegen.report import comparison as words
 from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
+from routegen.text import printable
 from routegen.version import __version__
 
 _TALLEST = 4  # times the latency of an idle fabric

@@ -10,9 +10,9 @@ from routegen.analysis.verdict import Dependency
 from routegen.arrays import Floats
 from routegen.comparison.results import Entry
 from routegen.fabric import Fabric
-from routegen.fabric.model import printable
 from routegen.flows.demand import slowness
 from routegen.report.layout import lay_out
+from routegen.text import printable
 
 
 def loads_of(entry: Entry) -> Floats | None:

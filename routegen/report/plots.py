@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.formats.files import Source, replace_files
+from routegen.text import printable
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float | None]]]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
-from routegen.fabric.model import printable
 from routegen.report.columns import aligned
 from routegen.sim.dimensions import Exchange
 from routegen.sim.results import Point, Simulation
+from routegen.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

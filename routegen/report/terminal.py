@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from routegen.fabric.lids import moved_ports
-from routegen.fabric.model import printable
+from routegen.text import printable
 
 if TYPE_CHECKING:
     from routegen.routing import Routing

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from routegen.fabric.model import printable
 from routegen.report.audit import SHOWN, change_lines
 from routegen.report.terminal import figure_lines, verdict_lines
 from routegen.routing import Routing
+from routegen.text import printable
 
 
 def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from routegen.arrays import Array, ints
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.limits import MAX_LANES
 from routegen.sim.kernel.arbiters import WeightedTables
 from routegen.sim.settings import require_load
+from routegen.text import printable
 
 _ENTRIES = 8  # in each table, which is what most ports have
 _WEIGHT_BYTES, _MOST_WEIGHT = 64, 255

@@ -9,9 +9,9 @@ import numpy as np
 
 from routegen.arrays import Array
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.formats.traffic import read_flows
 from routegen.sim.network import Network
+from routegen.text import printable
 
 
 class Flows(NamedTuple):

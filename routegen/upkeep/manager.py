@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 
 from routegen.errors import InputError
-from routegen.fabric.model import printable
 from routegen.formats import lfts
 from routegen.limits import NO_ROUTE
 from routegen.routing import Routing
+from routegen.text import printable
 
 _LONGEST_COMMAND = 600  # seconds
 
