@@ -8,7 +8,14 @@ MAX_LANES = 8
 SERVICE_LEVELS = 16
 MAX_HOPS = 63  # switch to switch, for a path and across the multicast tree
 MAX_TURNS = 2**31 - 1  # they are indexed with 32 bits
-MAX_TEXT_BYTES = 256 << 20  # after decompression; forwarding tables are streamed and have no such limit
+MAX_TEXT_BYTES = 256 << 20  # after decompression
+# Tables are streamed. They may have that much, and so many lines, on top of what the fabric's entries could take.
+MAX_SPARE_LINES = 1 << 18
+MAX_ENTRY_BYTES = 256
+MAX_TABLE_LINE = 1 << 20
+# Under `ulimit -v`. With less, NumPy's and Numba's libraries abort or hang as they load, which no handler can catch.
+MIN_ADDRESS_SPACE = 768 << 20
+MIN_ADDRESS_SPACE_WITHOUT_KERNELS = 192 << 20
 MAX_SIMULATED_NODES = 1 << 22  # of a shape that is routed from coordinates
 MAX_SIMULATED_BUFFERS = 1 << 27
 MAX_TICKS = 2**31 - 2**24  # the simulator's clock has 32 bits

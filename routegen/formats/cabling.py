@@ -1,5 +1,6 @@
 """A fabric from lines that each show a cable from one of its ends. Both ends must be there, or the list was cut off."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from routegen.text import printable
 
 CUT_OFF = "The dump is cut off or was edited; take it again"
 KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}
+_LONGEST_LINE = 2000
 
 
 class Sighting(NamedTuple):
@@ -60,8 +62,9 @@ def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
     cabled: dict[tuple[int, int], Sighting] = {}
     for seen in sightings:
         node, key = seen.node, (seen.address.guid, seen.number)
-        if not (seen.number <= MAX_PORTS and node.ports <= MAX_PORTS and node.guid and seen.address.guid):
-            raise InputError("a port number or GUID is out of range", source, seen.line)
+        lowest = int(node.kind is not Kind.SWITCH)
+        if not (lowest <= seen.number <= MAX_PORTS and node.ports <= MAX_PORTS and node.guid and seen.address.guid):
+            raise InputError(f"a GUID is 0, or a port is not one of 1 to {MAX_PORTS}", source, seen.line)
         if key in cabled or nodes.get(node.guid, node).kind is not node.kind:
             raise InputError(f"port {seen.number} of {key[0]:#018x} is listed twice", source, seen.line)
         if seen.far or node.kind is Kind.SWITCH:
@@ -82,6 +85,11 @@ def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
     if len({address.guid for address in addresses.values()}) < len(addresses):
         raise InputError("two ports have the same GUID", source)
     return Fabric(nodes, paired(ends, nodes, source), addresses, source=source, lmc_known=False)
+
+
+def whole_line(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Names may hold any character, so matching takes cubic time at worst. No real line is half this long."""
+    return pattern.fullmatch(text) if len(text) <= _LONGEST_LINE else None
 
 
 def broken_line(text: str, source: str, line: int) -> InputError:

@@ -13,11 +13,12 @@ from typing import cast
 from uuid import uuid4
 
 from routegen.errors import InputError, OutputError
-from routegen.limits import MAX_TEXT_BYTES
+from routegen.limits import MAX_ENTRY_BYTES, MAX_SPARE_LINES, MAX_TABLE_LINE, MAX_TEXT_BYTES
 
 Source = str | os.PathLike[str]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CHUNK = 1 << 20
 
 
 def plain(line: str) -> str:
@@ -44,14 +45,46 @@ def opened(source: Source) -> Iterator[io.BufferedIOBase]:
 
 def read_lines(source: Source, errors: str = "backslashreplace") -> list[str]:
     """The lines of a text file. The last is empty unless the file ends in the middle of a line."""
+    data = io.BytesIO()
     with opened(source) as stream:
-        data = stream.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"the file is over the limit of {MAX_TEXT_BYTES >> 20} MiB", name_of(source))
-    if b"\0" in data:
-        cause = "the file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text"
-        raise InputError(cause, name_of(source), data.count(b"\n", 0, data.index(b"\0")) + 1)
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read().split("\n")
+        while chunk := stream.read(_CHUNK):
+            if data.tell() + len(chunk) > MAX_TEXT_BYTES:
+                raise InputError(f"the file is over the limit of {MAX_TEXT_BYTES >> 20} MiB", name_of(source))
+            if b"\0" in chunk:
+                raise _binary(source, data.getvalue().count(b"\n") + chunk.count(b"\n", 0, chunk.index(b"\0")) + 1)
+            data.write(chunk)
+    data.seek(0)
+    return io.TextIOWrapper(data, "utf-8-sig", errors).read().split("\n")
+
+
+def _binary(source: Source, line: int) -> InputError:
+    cause = "the file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text"
+    return InputError(cause, name_of(source), line)
+
+
+def require_table_size(source: Source, entries: int, size: int, lines: int, last_line: int) -> None:
+    """Of a file that is streamed, as far as it has been read. A whole one for the fabric has that many `entries`."""
+    if last_line > MAX_TABLE_LINE:
+        cause = f"this line is over the limit of {MAX_TABLE_LINE >> 20} MiB for a table"
+        raise InputError(cause, name_of(source), lines + 1)
+    most_bytes, most_lines = MAX_TEXT_BYTES + MAX_ENTRY_BYTES * entries, MAX_SPARE_LINES + 2 * entries
+    if size > most_bytes or lines > most_lines:
+        limit = f"{most_bytes >> 20:,} MiB" if size > most_bytes else f"{most_lines:,} lines"
+        raise InputError(f"the file is over the limit of {limit} for a table of this fabric", name_of(source))
+
+
+def table_lines(source: Source, entries: int) -> Iterator[str]:
+    """The lines of a table that may be too large to hold."""
+    size, count, rest = 0, 0, ""
+    with opened(source) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:  # type: ignore[type-var]
+        while chunk := text.read(_CHUNK):
+            if "\0" in chunk:
+                raise _binary(source, count + chunk.count("\n", 0, chunk.index("\0")) + 1)
+            *lines, rest = (rest + chunk).split("\n")
+            size, count = size + len(chunk), count + len(lines)
+            require_table_size(source, entries, size, count, len(rest))
+            yield from lines
+    yield rest
 
 
 @contextmanager

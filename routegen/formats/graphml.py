@@ -1,5 +1,6 @@
 """GraphML, with the attributes of `routegen.fabric.graphs`."""
 
+import warnings
 from collections.abc import Iterator
 from xml.etree.ElementTree import ParseError
 
@@ -13,11 +14,14 @@ from routegen.text import printable
 
 def parse(lines: list[str], source: str) -> "nx.Graph[str]":
     try:
-        graph: nx.Graph[str] = nx.parse_graphml("\n".join(lines).lstrip(), force_multigraph=True)
+        with warnings.catch_warnings(action="ignore"):  # of keys without a type, and of ports, which change nothing
+            graph: nx.Graph[str] = nx.parse_graphml("\n".join(lines).lstrip(), force_multigraph=True)
     except ParseError as error:
         raise InputError(f"this is not well-formed XML: {error.msg}", source, error.position[0]) from None
-    except (nx.NetworkXError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (nx.NetworkXError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(printable(f"this is not usable GraphML: {error}"), source) from None
+    if not graph:
+        raise InputError("the graph has no node", source)
     for defaults, items in (("node_default", graph.nodes.values()), ("edge_default", graph.edges.values())):
         for attributes in items:
             attributes.update(graph.graph.get(defaults, {}) | attributes)

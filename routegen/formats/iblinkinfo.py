@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from routegen.errors import InputError
 from routegen.fabric import Address, Fabric, Kind, Node
 from routegen.fabric.links import from_signalling
-from routegen.formats.cabling import CUT_OFF, Sighting, assemble, broken_line
+from routegen.formats.cabling import CUT_OFF, Sighting, assemble, broken_line, whole_line
 
 _FLAGS = re.IGNORECASE | re.ASCII
 SIGN = re.compile(r".*?\]\s*==\(")
-_HEADING = re.compile(r"(switch|ca|router):\s*(?:0x([0-9a-f]{16})\s)?(.*):", _FLAGS)
+_HEADING = re.compile(r"(switch|ca|router):\s*+(?:0x([0-9a-f]{16})\s)?(.*):", _FLAGS)
 _LINE = re.compile(
     r'(?:0x([0-9a-f]{16})\s*)?(?:"(.*?)"\s*)?(\d{1,5})\s+(\d{1,3})\[[^]]*\]\s*==\((.*?)\)==>\s*'
     r'(?:(?:0x([0-9a-f]{16})\s+)?(\d{1,5})\s+(\d{1,3})\[[^]]*\]\s*".*"\s*\(.*\)'
@@ -53,7 +53,7 @@ def _sightings(lines: list[str], source: str) -> Iterator[Sighting]:
     """By node, the far end has a LID in place of its GUID."""
     node = Node(0, Kind.ADAPTER, "", 1)
     for number, text in enumerate(map(str.strip, lines), 1):
-        if found := _LINE.fullmatch(text):
+        if found := whole_line(_LINE, text):
             guid, name, lid, port, state, far_guid, far_lid, far_port = found.groups()
             own = node._replace(guid=int(guid, 16), name=(name or node.name).strip()) if guid else node
             far = (int(far_guid, 16) if far_guid else int(far_lid), int(far_port)) if far_port else None

@@ -9,13 +9,15 @@ from routegen.arrays import Bytes, Ints
 from routegen.compiled import kernel
 from routegen.errors import InputError
 from routegen.fabric import Fabric, Node
-from routegen.formats.files import Source, name_of, opened
-from routegen.limits import NO_ROUTE
+from routegen.formats.files import Source, name_of, opened, require_table_size
+from routegen.limits import MAX_SPARE_LINES, NO_ROUTE
 from routegen.progress import steps
 from routegen.routing import Routing
 from routegen.text import printable
 
-_HEADING = re.compile(rb"(?:unicast\s+lids.*?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE)
+_HEADING = re.compile(
+    rb"(?:unicast\s+lids.{0,500}?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE
+)
 _ODD_LINE_END = re.compile(rb"\r(?=[^\n])")
 _CHUNK = 1 << 22
 _SWITCHES_AT_ONCE = 64
@@ -75,6 +77,7 @@ def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) ->
 def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, bool]) -> None:
     """The text is streamed, and a kernel reads each run of entries."""
     switch, line, rest = None, np.ones(1, np.int32), b""
+    size, passed_over, most_passed_over = 0, 0, MAX_SPARE_LINES + 16 * len(table)
     with opened(source) as stream:
         while (chunk := stream.read(_CHUNK)) or rest:
             text = rest + (chunk or b"\n")
@@ -82,18 +85,22 @@ def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, b
                 # A last CR may be half of a CRLF, so it waits for the next chunk.
                 text = _ODD_LINE_END.sub(b"\n", text).replace("\u00a0".encode(), b" ")
             whole = text.rfind(b"\n") + 1
-            if not whole and len(text) >= _CHUNK:
-                raise InputError("this line is far too long for a forwarding table", name_of(source), line[0])
+            size += len(chunk)
+            require_table_size(source, table.size, size, int(line[0]) - 1, 0 if whole else len(text))
             at, rest, data = 0, text[whole:], np.frombuffer(text, np.uint8, whole)
             while (at := at if switch is None else _read_entries(data, at, table[switch], line)) < whole:
                 other = text[at : text.index(b"\n", at)]
+                is_entry = other.lstrip()[:2].lower() == b"0x"
+                if (passed_over := passed_over + (not is_entry)) > most_passed_over:
+                    cause = f"the file is over the limit of {most_passed_over:,} lines that are no entries of a table"
+                    raise InputError(cause, name_of(source), line[0])
                 if heading := _HEADING.search(other):
                     if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
                         raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), line[0])
                     table[switch], closed[switch] = NO_ROUTE, False
                 elif switch is not None and b"lids dumped" in other.lower():
                     closed[switch] = True
-                elif other.lstrip()[:2].lower() == b"0x" and b"unreachable" not in other.lower():
+                elif is_entry and b"unreachable" not in other.lower():
                     raise InputError("this is not a LID and a port in a switch's table", name_of(source), line[0])
                 at, line[0] = at + len(other) + 1, line[0] + 1
 

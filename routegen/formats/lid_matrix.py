@@ -9,12 +9,12 @@ from routegen.arrays import Bools, Ints, ints
 from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, name_of, opened
+from routegen.formats.files import Source, name_of, table_lines
 from routegen.limits import MAX_LID
 from routegen.progress import steps
 from routegen.routing import Routing, graph_of
 
-_SWITCH = re.compile(rb"\s*Switch.* guid 0x([0-9a-fA-F]+)")
+_SWITCH = re.compile(r"\s*+Switch.* guid 0x([0-9a-fA-F]+)")
 _HEX = np.frombuffer(b" %02x" * 256 % (*range(256),), np.uint8).reshape(256, 3)
 
 
@@ -53,14 +53,14 @@ def read(source: Source, fabric: Fabric) -> Bools:
     """The channels that multicast may take: those one hop from a switch's LID."""
     graph = graph_of(fabric)
     used, switch = np.zeros(graph.channels, np.bool_), None
-    with opened(source) as stream:
-        for number, line in enumerate(stream, 1):
-            if b" 01 " in line and switch is not None:
-                cells = line.partition(b"#")[0].split()[1:]
-                channels = graph.at[switch, [port for port, cell in enumerate(cells[:255]) if cell == b"01"]]
-                used[channels[channels >= 0]] = True
-            elif line[:2] != b"0x" and (heading := _SWITCH.match(line)):
-                switch = fabric.switch_index.get(int(heading[1], 16))
-                if switch is None:
-                    raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), number)
+    # A switch may have two rows, and a row with 254 ports is as long as four entries of other tables.
+    for number, line in enumerate(table_lines(source, 8 * graph.switches**2), 1):
+        if " 01 " in line and switch is not None:
+            cells = line.partition("#")[0].split()[1:]
+            channels = graph.at[switch, [port for port, cell in enumerate(cells[:255]) if cell == "01"]]
+            used[channels[channels >= 0]] = True
+        elif line[:2] != "0x" and (heading := _SWITCH.match(line)):
+            switch = fabric.switch_index.get(int(heading[1], 16))
+            if switch is None:
+                raise InputError(f"the fabric has no switch 0x{heading[1]}", name_of(source), number)
     return used

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from routegen.fabric import Address, Fabric, Link, Node
 from routegen.fabric.links import RATE
-from routegen.formats.cabling import KINDS, Sighting, assemble, broken_line
+from routegen.formats.cabling import KINDS, Sighting, assemble, broken_line, whole_line
 
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-f]{16})"
 SIGN = re.compile(r"\s*(SW|CA|RT)\s+\d+\s+\d+\s+0x", re.IGNORECASE | re.ASCII)
@@ -15,7 +15,7 @@ _LINE = re.compile(rf"{_END}\s([^'-]*)(?:-\s*{_END}\s*\(\s*'(.*?)'\s+-\s+'.*'\s*
 def parse(lines: list[str], source: str) -> Fabric:
     def sightings() -> Iterator[Sighting]:
         for number, text in enumerate(lines, 1):
-            if found := _LINE.fullmatch(text.strip()):
+            if found := whole_line(_LINE, text.strip()):
                 kind, lid, port, guid, rate, _, _, far_port, far_guid, name, lone_name = found.groups()
                 node = Node(int(guid, 16), KINDS[kind.upper()], name or lone_name or "", 1)
                 far = (int(far_guid, 16), int(far_port)) if far_guid else None

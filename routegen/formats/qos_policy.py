@@ -9,6 +9,7 @@ from routegen.arrays import Ints, ints
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, read_lines
+from routegen.limits import SERVICE_LEVELS
 from routegen.routing import Levels
 
 _PER_LINE = 8
@@ -55,11 +56,14 @@ def read(source: Source, fabric: Fabric) -> Levels:
             elif key == "end-port-group":
                 members[fields["name"][0]] = [endpoint[int(guid, 16)] for guid in fields["port-guid"]]
             elif key == "end-qos-level":
-                level_named[fields["name"][0]] = int(fields["sl"][0])
+                level_named[fields["name"][0]] = range(SERVICE_LEVELS).index(int(fields["sl"][0]))
             elif key == "end-qos-match-rule":
-                rules.append((fields["source"][0], fields["destination"], level_named[fields["qos-level-name"][0]]))
-        except (KeyError, ValueError) as error:
-            raise InputError(f"this block is not as routegen writes it ({error})", name_of(source), number) from None
+                (sender,), targets = fields["source"], fields["destination"]
+                if not members.keys() >= {sender, *targets}:
+                    raise InputError("this rule names a group that is not defined", name_of(source), number)
+                rules.append((sender, targets, level_named[fields["qos-level-name"][0]]))
+        except (KeyError, ValueError):
+            raise InputError("this block is not as routegen writes it", name_of(source), number) from None
         if key.startswith("end-"):
             fields = {}
 
@@ -67,7 +71,7 @@ def read(source: Source, fabric: Fabric) -> Levels:
         """Group 0 is for the ports that no rule names."""
         numbers, group = {name: index for index, name in enumerate(sorted(names), 1)}, np.zeros(len(endpoint))
         for name, index in numbers.items():
-            group[members.get(name, [])] = index
+            group[members[name]] = index
         return numbers, ints(group)
 
     rows, senders = number_groups({rule[0] for rule in rules})

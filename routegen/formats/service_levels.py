@@ -1,6 +1,5 @@
 """Path SLs and SL2VL maps, as ibdmchk takes them and as OpenSM dumps them."""
 
-import io
 import re
 from collections.abc import Iterator
 
@@ -9,34 +8,33 @@ import numpy as np
 from routegen.arrays import Bytes, ints
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, name_of, opened, plain
-from routegen.limits import SERVICE_LEVELS
+from routegen.formats.files import Source, name_of, plain, table_lines
+from routegen.limits import MAX_PORTS, SERVICE_LEVELS
 from routegen.routing import Levels
 
 _HEADING = re.compile(r"(?:channel\s+adapter|switch|router)\s+0x([0-9a-f]{1,16})\s*,", re.IGNORECASE)
 
 
-def _rows(source: Source) -> Iterator[tuple[int, int, list[str]]]:
+def _rows(source: Source, entries: int) -> Iterator[tuple[int, int, list[str]]]:
     """Line, GUID and fields. In OpenSM's form the GUID is in a heading, and the row has a colon."""
     guid = None
-    with opened(source) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as lines:  # type: ignore[type-var]
-        for number, text in enumerate(map(plain, lines), 1):
-            words = text.replace(":", " ").split()
-            if not words or not words[0][0].isdigit():
-                guid = int(found[1], 16) if (found := _HEADING.match(text)) else guid
-            elif ":" in text and guid is not None:
-                yield number, guid, words
-            elif re.fullmatch(r"0[xX][0-9a-fA-F]+", words[0]):
-                yield number, int(words[0], 16), words[1:]
-            else:
-                raise InputError("this line starts with no GUID, and stands under none", name_of(source), number)
+    for number, text in enumerate(map(plain, table_lines(source, entries)), 1):
+        words = text.replace(":", " ").split()
+        if not words or not words[0][0].isdigit():
+            guid = int(found[1], 16) if (found := _HEADING.match(text)) else guid
+        elif ":" in text and guid is not None:
+            yield number, guid, words
+        elif re.fullmatch(r"0[xX][0-9a-fA-F]+", words[0]):
+            yield number, int(words[0], 16), words[1:]
+        else:
+            raise InputError("this line starts with no GUID, and stands under none", name_of(source), number)
 
 
 def read_levels(source: Source, fabric: Fabric) -> Levels:
     """Lines of `GUID DLID SL`. A pair that is not listed is on SL 0."""
     count, owner = len(fabric.endpoints.ports), fabric.lid_owner.tolist()
     table, listed = np.zeros((count, count), np.uint8), np.zeros((count, count), np.bool_)
-    for line, guid, fields in _rows(source):
+    for line, guid, fields in _rows(source, count * len(owner)):
         try:
             lid, level = int(fields[0], 16 if fields[0][:2] in ("0x", "0X") else 10), int(fields[1])
         except (ValueError, IndexError):
@@ -58,7 +56,8 @@ def read_lanes(source: Source, fabric: Fabric) -> Bytes:
     """[switch, in port, out port, SL] -> VL. What is not listed keeps SL n on lane n."""
     ports = max(node.ports for node in fabric.switches) + 1
     lanes = np.tile(np.arange(SERVICE_LEVELS, dtype=np.uint8), (len(fabric.switches), ports, ports, 1))
-    for line, guid, fields in _rows(source):
+    listed = np.zeros(lanes.shape[:3], np.bool_)
+    for line, guid, fields in _rows(source, (2 * len(fabric.cables) + len(fabric.switches)) * (MAX_PORTS + 1)):
         if not (found := fabric.with_guid(guid)):
             raise InputError(f"the fabric has no port or node {guid:#018x}", name_of(source), line)
         try:
@@ -70,5 +69,7 @@ def read_lanes(source: Source, fabric: Fabric) -> Bytes:
         if len(row) != SERVICE_LEVELS or min(into, out, *row) < 0 or max(row) >= SERVICE_LEVELS:
             raise InputError("expected two ports and the lanes of 16 SLs", name_of(source), line)
         if found[0] < len(fabric.switches) and max(into, out) < ports:
-            lanes[found[0], into, out] = row
+            if listed[found[0], into, out] and lanes[found[0], into, out].tolist() != row:
+                raise InputError("these ports have other lanes earlier; is a heading lost?", name_of(source), line)
+            lanes[found[0], into, out], listed[found[0], into, out] = row, True
     return lanes

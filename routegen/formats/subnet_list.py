@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from routegen.fabric import Address, Fabric, Node
 from routegen.fabric.links import from_signalling
-from routegen.formats.cabling import KINDS, Sighting, assemble, broken_line
+from routegen.formats.cabling import KINDS, Sighting, assemble, broken_line, whole_line
 
 _END = (
     r"\{ (SW|CA|RT)\S* Ports:([0-9a-f]{2}) SystemGUID:\w+ NodeGUID:([0-9a-f]{16}) PortGUID:([0-9a-f]{16}) "
@@ -18,7 +18,7 @@ _LINE = re.compile(rf"{_END} {_END} PHY=(\S+?)x? LOG=(\w+) SPD=(\S*)".replace(" 
 def parse(lines: list[str], source: str) -> Fabric:
     def sightings() -> Iterator[Sighting]:
         for number, text in enumerate(lines, 1):
-            if found := _LINE.fullmatch(text.strip()):
+            if found := whole_line(_LINE, text.strip()):
                 kind, ports, node_guid, guid, name, lid, port, *far, width, state, speed = found.groups()
                 node = Node(int(node_guid, 16), KINDS[kind.upper()], name, int(ports, 16))
                 leads_to = (int(far[3], 16), int(far[6], 16)) if state.upper() != "DWN" else None
