@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,30 @@ from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.model import guid_or_name
 from routegen.flows.demand import Traffic
-from routegen.formats.files import Source, name_of, read_lines
+from routegen.formats.files import Source, name_of, plain, read_lines
 from routegen.text import printable
 
-_COLUMNS = (
-    ("source", "src", "from"),
-    ("destination", "dst", "dest", "target", "to"),
+_ENDS = ("source", "src", "from"), ("destination", "dst", "dest", "target", "to")
+
+
+class Form(NamedTuple):
+    """What a file's rows stand for."""
+
+    content: str
+    node: str
+    row: str
+    headings: tuple[str, ...]  # of the amounts
+    default: str  # amount, if a row may do without
+
+
+TRAFFIC = Form(
+    "traffic",
+    "host",
+    "source, destination and perhaps an amount",
     ("amount", "weight", "bytes", "rate", "traffic"),
+    "1",
 )
+DELAYS = Form("delays", "switch", "two switches and a number of cycles", ("amount", "cycles", "delay"), "")
 
 
 def read_traffic(source: Source, fabric: Fabric) -> Traffic:
@@ -65,54 +82,68 @@ def endpoint_finder(fabric: Fabric, among: Bools) -> Callable[[str], Ints]:
 
 
 def read_flows(
-    source: Source, find: Callable[[str], Ints], what: str = "host"
+    source: Source, find: Callable[[str], Ints], form: Form = TRAFFIC
 ) -> Iterator[tuple[int, Ints, Ints, float]]:
     """Each entry's line, what `find` makes of its source and of its destination, and its amount."""
-    find = cache(find)
-    for line, sender, receiver, amount in _flows(source):
+    find, line = cache(find), 0
+    for line, sender, receiver, amount in _flows(source, form):
         for text in (sender, receiver):
             if not len(find(text)):
-                raise InputError(printable(f'no {what} matches "{text}"'), name_of(source), line)
+                raise InputError(printable(f'no {form.node} matches "{text}"'), name_of(source), line)
         yield line, find(sender), find(receiver), amount
+    if not line:
+        raise InputError(f"the file holds no {form.content}", name_of(source))
 
 
-def _flows(source: Source) -> Iterator[tuple[int, str, str, float]]:
+def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, without the columns that do not."""
     lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for _, line in lines))
-    header: list[str] | None = None
-    columns: list[int] = []
-    first = True
+    rows: list[tuple[int, list[str]]] = []
+    used: set[int] = set()
     for number, line in lines:
         try:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            cells = list(map(plain, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
         except csv.Error as error:
             raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
-        while cells and not cells[-1]:
-            cells.pop()
-        if not cells or (first and len(cells) == 1 and not re.search(r"\s[\d.]+$", cells[0])):
-            continue  # a blank row, or a title above the table that is no row with spaces for commas
-        if first and not cells[0]:
-            header = cells
-        elif first and (columns := _columns(cells, source, number)):
+        filled = [at for at, cell in enumerate(cells) if cell]
+        # A title above the table is a lone cell that is no row with spaces for commas.
+        if filled and (rows or filled != [0] or re.search(r"\s[\d.]+$", cells[0])):
+            rows.append((number, cells))
+            used.update(filled)
+    return ((number, [cell for at, cell in enumerate(cells) if at in used]) for number, cells in rows)
+
+
+def _flows(source: Source, form: Form) -> Iterator[tuple[int, str, str, float]]:
+    header: list[str] | None = None
+    columns: list[int] = []
+    for index, (number, cells) in enumerate(_rows(source)):
+        width = max((at for at, cell in enumerate(cells, 1) if cell))
+        if not index and not cells[0]:
+            header = cells[:width]
+        elif not index and (columns := _columns(cells[:width], form, source, number)):
             pass
-        elif columns:
-            sender, receiver, amount, *_ = *(cells[at] if at < len(cells) else "" for at in columns), "1"
+        elif columns and len(cells) > max(columns):
+            sender, receiver, amount, *_ = *(cells[at] for at in columns), form.default
             yield number, sender, receiver, _amount(amount, source, number)
-        elif header and len(cells) <= len(header):
-            for receiver, cell in zip(header[1:], cells[1:], strict=False):
-                yield number, cells[0], receiver, _amount(cell or "0", source, number)
-        elif not header and len(cells) in (2, 3):
-            yield number, cells[0], cells[1], _amount([*cells, "1"][2], source, number)
+        elif header and width <= len(header):
+            for receiver, cell in zip(header[1:], cells[1:width], strict=False):
+                if cell or form.default:
+                    yield number, cells[0], receiver, _amount(cell or "0", source, number)
+        elif not (header or columns) and width in (2, 3):
+            yield number, cells[0], cells[1], _amount([*cells, form.default][2], source, number)
         else:
-            expected = f"at most {len(header)} cells" if header else "source, destination and perhaps an amount"
-            raise InputError(f"expected {expected}, but the row has {len(cells)}", name_of(source), number)
-        first = False
+            expected = f"at most {len(header)} cells" if header else "a cell for each heading" if columns else form.row
+            raise InputError(f"expected {expected}, but the row has {width}", name_of(source), number)
 
 
-def _columns(cells: list[str], source: Source, line: int) -> list[int]:
+def _columns(cells: list[str], form: Form, source: Source, line: int) -> list[int]:
     """Where source, destination and any amount stand, if this row is a heading."""
-    found = [at for words in _COLUMNS for at, cell in enumerate(cells) if cell.casefold() in words]
-    named = [sum(cell.casefold() in words for cell in cells) for words in _COLUMNS]
+    kinds = *_ENDS, form.headings
+    if len(cells) == 3 and cells[2].casefold() in form.headings and all(form.node in c.casefold() for c in cells[:2]):
+        return [0, 1, 2]
+    found = [at for words in kinds for at, cell in enumerate(cells) if cell.casefold() in words]
+    named = [sum(cell.casefold() in words for cell in cells) for words in kinds]
     if not named[0]:
         return []
     if named == [1, 1, 0] and len(cells) == 3:
@@ -125,6 +156,8 @@ def _columns(cells: list[str], source: Source, line: int) -> list[int]:
 
 
 def _amount(text: str, source: Source, line: int) -> float:
+    if not text:
+        raise InputError("the amount is missing", name_of(source), line)
     try:
         amount = float(text)
     except ValueError:

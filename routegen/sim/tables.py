@@ -11,7 +11,7 @@ from routegen.arrays import Array, Ints, commonest, ints
 from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.formats.files import Source
-from routegen.formats.traffic import endpoint_finder, read_flows
+from routegen.formats.traffic import DELAYS, endpoint_finder, read_flows
 from routegen.limits import NO_ROUTE
 from routegen.routing import Routing
 from routegen.sim.kernel.routes import TableRoutes
@@ -58,7 +58,7 @@ class TableNetwork:
         fabric, channels = self.routing.fabric, self.routing.fabric.channels
         delays = np.zeros(len(channels.src), np.int64)
         find = endpoint_finder(fabric, fabric.endpoints.exit == 0)
-        for line, one, other, cycles in read_flows(source, find, "switch") if source else ():
+        for line, one, other, cycles in read_flows(source, find, DELAYS) if source else ():
             between = np.flatnonzero(np.isin(channels.src, one) & np.isin(channels.dst, other))
             try:
                 require_whole("a delay", int(cycles) if cycles % 1 == 0 else cycles, 1, 1000)
