@@ -42,8 +42,8 @@ def check_usable(folder: Path, names: Collection[str]) -> None:
 
 @contextmanager
 def locked(folder: Path, exclusive: bool) -> Iterator[int]:
-    """Keep other runs from replacing the files meanwhile."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Keep other runs from replacing the files meanwhile. An inner folder is replaced with the one round it."""
+    descriptor = os.open(folder.parent if _is_ours(folder) else folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
         yield descriptor
@@ -57,6 +57,7 @@ class Draft:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checksums: dict[str, str] = {}
+        path.mkdir()
 
     def add(self, name: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
         digest, descriptor = hashlib.sha256(), os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -73,10 +74,14 @@ class Draft:
             os.fsync(descriptor)
         self.checksums[name] = digest.hexdigest()
 
+    def sync(self) -> None:
+        with locked(self.path, exclusive=True) as descriptor:
+            os.fsync(descriptor)
+
 
 @contextmanager
 def replacing(folder: Path, names: Collection[str]) -> Iterator[Draft]:
-    """Publish the draft if the block ends well. `names` are all that a draft may hold."""
+    """Publish the draft if the block ends well. `names` are all the files that it, or a folder in it, may hold."""
     with writing(folder), ExitStack() as stack:
         check_usable(folder, names)
         if not folder.exists():
@@ -86,11 +91,10 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Draft]:
         _sweep(folder, names)
         stack.callback(_sweep, folder, names)
         draft = Draft(folder / f".bundle-{uuid4().hex}")
-        draft.path.mkdir()
         yield draft
-        with locked(draft.path, exclusive=True) as inner:
-            os.fsync(inner)
-        for name in draft.checksums:
+        draft.sync()
+        check_usable(folder, written := [path.name for path in draft.path.iterdir()])
+        for name in written:
             if not _is_ours(folder / name):
                 (folder / name).symlink_to(f"{CURRENT}/{name}")
         (folder / _NEXT).symlink_to(draft.path.name)
@@ -98,25 +102,23 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Draft]:
         os.fsync(descriptor)
 
 
-def remove(folder: Path, names: Collection[str]) -> None:
-    """Delete what routegen wrote here, and the folder too unless it holds more."""
-    if _is_ours(folder / CURRENT):
-        with writing(folder):
-            (folder / CURRENT).unlink()
-            _sweep(folder, names)
-            _remove_if_empty(folder)
-
-
 def _sweep(folder: Path, names: Collection[str]) -> None:
     """Remove what earlier, failed or killed runs left, and nothing else."""
     live = (folder / CURRENT).resolve()
     for path in list(folder.iterdir()):
         if _GENERATION.fullmatch(path.name) and path.resolve() != live:
-            for name in names:
-                (path / name).unlink(missing_ok=True)
-            _remove_if_empty(path)
+            _remove(path, names)
         elif _is_ours(path) and (path.name == _NEXT or not path.exists()):
             path.unlink()
+
+
+def _remove(generation: Path, names: Collection[str]) -> None:
+    for path in list(generation.iterdir()):
+        if path.name in names:
+            path.unlink()
+        elif path.is_dir() and not path.is_symlink():
+            _remove(path, names)
+    _remove_if_empty(generation)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from routegen.bundle.read import read_bundle
-from routegen.bundle.write import Destination, Report, publish
+from routegen.bundle.report import Report
+from routegen.bundle.write import Destination, publish
 from routegen.engines import route
 from routegen.errors import InputError
 from routegen.fabric.lids import assign_lids

@@ -1,7 +1,6 @@
 """A bundle, read from the very files that OpenSM would load."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,11 +9,12 @@ from typing import Any
 
 from routegen.bundle import layout
 from routegen.bundle.folder import locked
+from routegen.bundle.report import Report, read_report, require
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats import lfts, lid_matrix, qos_policy
 from routegen.formats.fabrics import read_fabric
-from routegen.formats.files import Source, opened, read_lines
+from routegen.formats.files import Source
 from routegen.parallel import spread
 from routegen.routing import Levels, Routing
 
@@ -28,7 +28,7 @@ def read_bundle(folder: Source) -> Routing:
 
 
 @contextmanager
-def reading(folder: Source) -> Iterator[tuple[Routing, dict[str, Any]]]:
+def reading(folder: Source) -> Iterator[tuple[Routing, Report]]:
     """A bundle's routing and its report. No other run replaces its files until the block ends."""
     with ExitStack() as stack:
         try:
@@ -39,42 +39,37 @@ def reading(folder: Source) -> Iterator[tuple[Routing, dict[str, Any]]]:
         yield found
 
 
-def _read(folder: Path) -> tuple[Routing, dict[str, Any]]:
+def _read(folder: Path) -> tuple[Routing, Report]:
     if not folder.is_dir() or not (folder / layout.REPORT).exists():
         raise InputError(f"this is not a bundle, which is a folder with a {layout.REPORT}", str(folder))
-    try:
-        report = json.loads("\n".join(read_lines(folder / layout.REPORT)))
-        if report["format_version"] != layout.FORMAT_VERSION:
-            cause = f"its format is version {report['format_version']!r}, which needs a newer routegen"
-            raise InputError(cause, str(folder))
-        names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
-        spread(lambda name: _check(folder / name, report["checksums"][name]), names)
-        fabric = _with_former_lids(read_fabric(folder / layout.FABRIC), report["assigned_lids"])
-        _ = Path(report["install_dir"]), report["merged_conf"], report["study_only"], float(report.get("usual_load", 0))
-        managers = tuple(fabric.find(guid)[0] for guid in report["managers"])
-    except json.JSONDecodeError as error:
-        raise InputError(f"this is not JSON: {error.msg}", str(folder / layout.REPORT), error.lineno) from None
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"an entry is missing or wrong ({error})", str(folder / layout.REPORT)) from None
+    report = read_report(path := folder / layout.REPORT)
+    names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
+    require(report["checksums"].keys() >= set(names), "checksums", path)
+    spread(lambda name: _check(folder / name, report["checksums"][name]), names)
+    fabric = _with_former_lids(read_fabric(folder / layout.FABRIC), report["assigned_lids"])
+    require(all(map(fabric.find, report["managers"])), "managers", path)
     routing = Routing(
         fabric,
         lfts.read(folder / layout.TABLES, fabric),
         qos_policy.read(folder / layout.POLICY, fabric) if layout.POLICY in names else Levels.single(fabric),
         lid_matrix.read(folder / layout.MATRIX, fabric),
-        managers,
+        tuple(fabric.find(guid)[0] for guid in report["managers"]),
         {key: report[key] for key in _SETTINGS if key in report},
     )
     return routing, report
 
 
 def _check(path: Path, checksum: str) -> None:
-    with opened(path) as stream:
+    """Of the bytes as they are, since OpenSM does not read gzip."""
+    if not path.is_file():
+        raise InputError("this file of the bundle is missing", str(path))
+    with path.open("rb") as stream:
         if hashlib.file_digest(stream, "sha256").hexdigest() != checksum:
             raise InputError("this file is damaged or was edited: its checksum is not the one in the report", str(path))
 
 
 def _with_former_lids(fabric: Fabric, assigned: list[dict[str, Any]]) -> Fabric:
-    former = {int(entry["guid"], 16): int(entry["former_lid"]) for entry in assigned}
+    former = {int(entry["guid"], 16): entry["former_lid"] for entry in assigned}
     addresses = {
         port: address._replace(former_lid=former.get(address.guid)) for port, address in fabric.addresses.items()
     }

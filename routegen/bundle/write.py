@@ -2,14 +2,16 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from routegen.analysis.figures import measure
+from routegen.analysis.figures import Figures, measure
+from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
-from routegen.bundle.folder import check_usable, replacing
+from routegen.bundle.folder import Draft, check_usable, replacing
+from routegen.bundle.report import Report
 from routegen.errors import RoutingError
 from routegen.fabric.lids import moved_ports
 from routegen.flows.demand import Traffic
@@ -17,8 +19,6 @@ from routegen.formats import guid2lid, ibnetdiscover, lfts, lid_matrix, opensm_c
 from routegen.formats.files import Source
 from routegen.routing import Routing
 from routegen.version import __version__
-
-Report = dict[str, Any]
 
 
 class Destination(NamedTuple):
@@ -64,9 +64,37 @@ def write_bundle(
 
 
 def publish(
-    routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float], **noted: Any
+    routing: Routing,
+    to: Destination,
+    traffic: Traffic | None,
+    seconds: Mapping[str, float],
+    steps: Sequence[Routing] | None = None,
+    **noted: Any,
 ) -> Report:
-    fabric, began = routing.fabric, time.perf_counter()
+    """A repair's `steps` become bundles inside this one, and the same rename puts them all in place."""
+    way = [_prove(step, to, None, {}) for step in steps or ()]
+    proved = _prove(routing, to, traffic, seconds)
+    with replacing(to.folder, layout.NAMES) as draft:
+        if steps is not None:
+            noted["steps"] = []
+        for number, step in enumerate(way, 1):
+            inner = Draft(draft.path / layout.STEP.format(number))
+            noted["steps"].append(_write(inner, step, to, {})["checksums"][layout.TABLES])
+            inner.sync()
+        return _write(draft, proved, to, noted)
+
+
+class _Proved(NamedTuple):
+    routing: Routing
+    verdict: Verdict
+    figures: Figures
+    traffic: str
+    conf: str
+    seconds: Mapping[str, float]
+
+
+def _prove(routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float]) -> _Proved:
+    began = time.perf_counter()
     if routing.multicast is None:
         raise RoutingError("these tables have no multicast tree, so a bundle of them cannot be proved safe")
     verdict = verify(routing)
@@ -74,43 +102,47 @@ def publish(
         raise RoutingError(f"the result is not safe, so no bundle was written. {verdict.findings[0].message}")
     verified = time.perf_counter()
     figures = measure(routing, traffic)
-    measured = time.perf_counter()
-    conf = "" if routing.study_only else to.conf(fabric.lmc, routing.lanes)
+    seconds = {**seconds, "verify": verified - began, "measure": time.perf_counter() - verified}
+    conf = "" if routing.study_only else to.conf(routing.fabric.lmc, routing.lanes)
+    return _Proved(routing, verdict, figures, "given" if traffic else "all-to-all", conf, seconds)
 
-    with replacing(to.folder, layout.NAMES) as draft:
-        draft.add(layout.TABLES, lfts.render(routing))
-        draft.add(layout.MATRIX, lid_matrix.render(routing, routing.multicast))
-        draft.add(layout.LIDS, _encoded(guid2lid.render(fabric)))
-        draft.add(layout.FABRIC, _encoded(ibnetdiscover.render(fabric)))
-        if routing.lanes > 1:
-            draft.add(layout.POLICY, _encoded(qos_policy.render(fabric, routing.levels)))
-        if conf:
-            draft.add(layout.CONF, _encoded([conf]), 0o600 if to.site else 0o666)  # a site's file holds its keys
-        times = {"verify": verified - began, "measure": measured - verified, "write": time.perf_counter() - measured}
-        report = {
-            "format_version": layout.FORMAT_VERSION,
-            "routegen": __version__,
-            **routing.settings,
-            "lanes": routing.lanes,
-            "study_only": routing.study_only,
-            "managers": [f"{guid:#018x}" for guid in fabric.endpoints.guid[list(routing.managers)].tolist()],
-            "fabric": {**fabric.counts(), "hosts": len(fabric.hosts), "lmc": fabric.lmc},
-            "assigned_lids": [
-                {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
-                for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
-            ],
-            "safe": verdict.safe,
-            "verdict": verdict.as_json(),
-            "traffic": "given" if traffic else "all-to-all",
-            "figures": figures.as_json(),
-            "install_dir": str(to.installed),
-            "merged_conf": to.site.name if to.site else None,
-            **noted,
-            "seconds": {stage: round(spent, 4) for stage, spent in {**seconds, **times}.items()},
-            "checksums": dict(draft.checksums),
-        }
-        text = json.dumps(report, indent=2) + "\n"
-        draft.add(layout.REPORT, _encoded([text]))
+
+def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, Any]) -> Report:
+    routing, fabric, verdict, began = proved.routing, proved.routing.fabric, proved.verdict, time.perf_counter()
+    assert routing.multicast is not None
+    draft.add(layout.TABLES, lfts.render(routing))
+    draft.add(layout.MATRIX, lid_matrix.render(routing, routing.multicast))
+    draft.add(layout.LIDS, _encoded(guid2lid.render(fabric)))
+    draft.add(layout.FABRIC, _encoded(ibnetdiscover.render(fabric)))
+    if routing.lanes > 1:
+        draft.add(layout.POLICY, _encoded(qos_policy.render(fabric, routing.levels)))
+    if proved.conf:
+        draft.add(layout.CONF, _encoded([proved.conf]), 0o600 if to.site else 0o666)  # a site's file holds its keys
+    seconds = {**proved.seconds, "write": time.perf_counter() - began}
+    report = {
+        "format_version": layout.FORMAT_VERSION,
+        "routegen": __version__,
+        **routing.settings,
+        "lanes": routing.lanes,
+        "study_only": routing.study_only,
+        "managers": [f"{guid:#018x}" for guid in fabric.endpoints.guid[list(routing.managers)].tolist()],
+        "fabric": {**fabric.counts(), "hosts": len(fabric.hosts), "lmc": fabric.lmc},
+        "assigned_lids": [
+            {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
+            for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
+        ],
+        "safe": verdict.safe,
+        "verdict": verdict.as_json(),
+        "traffic": proved.traffic,
+        "figures": proved.figures.as_json(),
+        "install_dir": str(to.installed),
+        "merged_conf": to.site.name if to.site else None,
+        **noted,
+        "seconds": {stage: round(spent, 4) for stage, spent in seconds.items()},
+        "checksums": dict(draft.checksums),
+    }
+    text = json.dumps(report, indent=2) + "\n"
+    draft.add(layout.REPORT, _encoded([text]))
     return dict(json.loads(text))
 
 

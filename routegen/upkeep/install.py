@@ -11,7 +11,7 @@ from routegen.analysis.verify import verify
 from routegen.bundle import layout
 from routegen.bundle.folder import replacing
 from routegen.bundle.read import reading
-from routegen.bundle.write import Report
+from routegen.bundle.report import Report
 from routegen.errors import InputError, RoutingError
 from routegen.formats.files import Source, opened
 from routegen.routing import Routing

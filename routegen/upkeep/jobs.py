@@ -9,9 +9,10 @@ from routegen.analysis.changes import fabric_changes
 from routegen.bundle import layout
 from routegen.bundle.audit import is_bundle
 from routegen.bundle.deploy import deploy_commands
-from routegen.bundle.folder import check_usable, remove
+from routegen.bundle.folder import check_usable
 from routegen.bundle.read import reading
-from routegen.bundle.write import Destination, Report, publish
+from routegen.bundle.report import Report
+from routegen.bundle.write import Destination, publish
 from routegen.engines.mending import MOST_STEPS
 from routegen.errors import InputError
 from routegen.formats.fabrics import read_fabric
@@ -49,22 +50,15 @@ def repair_bundle(
     else:
         old = read_tables(fabric, tables, multicast=multicast)
         fabric, to = old.fabric, Destination.check(folder, opensm_conf, install_dir, old.fabric.lmc)
-    step_folders = [folder / layout.STEP.format(number) for number in range(1, MOST_STEPS)]
-    for step_folder in step_folders:
-        check_usable(step_folder, layout.NAMES)
+    check_usable(folder, [layout.STEP.format(number) for number in range(1, MOST_STEPS)])
     demand = read_traffic(traffic, repaired_fabric(old, fabric)) if traffic else None
     seconds = {"read": time.perf_counter() - began}
 
     done = repair(old, fabric, rebalance=rebalance, traffic=demand)
     # Where OpenSM reads, the result is in force at its next sweep, so there is no place for steps before it.
     in_place = folder.resolve() == to.installed.resolve()
-    noted["steps"] = [
-        publish(step, to._replace(folder=step_folder), None, {})["checksums"][layout.TABLES]
-        for step, step_folder in zip(() if in_place else done.steps, step_folders, strict=False)
-    ]
-    report = publish(done.routing, to, demand, seconds | done.seconds, **done.as_json(), **noted)
-    for stale in step_folders[len(noted["steps"]) :]:
-        remove(stale, layout.NAMES)
+    steps = () if in_place else done.steps
+    report = publish(done.routing, to, demand, seconds | done.seconds, steps, **done.as_json(), **noted)
 
     restart = newly_assigned(done.routing.fabric, old.fabric)
     if done.routing.study_only:
