@@ -3,13 +3,14 @@
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 
 from routegen.errors import InputError
 from routegen.formats import lfts
+from routegen.formats.files import writing
 from routegen.limits import NO_ROUTE
 from routegen.routing import Routing
 from routegen.text import printable
@@ -20,7 +21,9 @@ _LONGEST_COMMAND = 600  # seconds
 @contextmanager
 def output_of(command: str) -> Iterator[Path]:
     """A file with what a shell command printed. It is an error if the command fails."""
-    with NamedTemporaryFile() as output, TemporaryFile() as errors:
+    with ExitStack() as stack:
+        with writing("the folder for temporary files"):
+            output, errors = stack.enter_context(NamedTemporaryFile()), stack.enter_context(TemporaryFile())
         try:
             code = subprocess.call(
                 command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, timeout=_LONGEST_COMMAND
