@@ -66,6 +66,9 @@ def generate(
         raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", shape)
     if layout.degree * parallel > MAX_PORTS:
         raise InputError(f"a switch would need {layout.degree * parallel:,} ports, and has at most {MAX_PORTS}", shape)
+    lids = layout.switches + (layout.leaves or layout.switches) * (layout.hosts("leaf") if hosts is None else hosts)
+    if lids > MAX_LID:
+        raise InputError(f"the fabric needs {lids:,} LIDs, and InfiniBand has {MAX_LID:,}", shape)
     graph: nx.MultiGraph[Hashable] = nx.MultiGraph(layout.edges())
     for switch in graph:
         graph.nodes[switch]["hosts"] = layout.hosts(str(switch))

@@ -72,6 +72,12 @@ def from_networkx(
         raise InputError(printable(f"an attribute of the graph has an unusable value: {error}")) from None
 
 
+def _count(value: Any) -> int:
+    if float(value) < 0 or float(value) % 1:
+        raise ValueError(f"{value} is no number of hosts")
+    return int(value)
+
+
 class _Builder:
     def __init__(self, graph: "nx.Graph[Any]", link: Link) -> None:
         self.graph, self.link = graph, link
@@ -85,10 +91,11 @@ class _Builder:
     def build(self, hosts: int | None, parallel: int) -> Fabric:
         data: Mapping[Hashable, dict[str, Any]] = self.graph.nodes
         described = any("hosts" in each or each.get("kind", "switch") != "switch" for each in data.values())
-        counts = {key: int(data[key].get("hosts", 0 if described else 1 if hosts is None else hosts)) for key in data}
+        usual = 0 if described else 1 if hosts is None else hosts
+        counts = {key: _count(each.get("hosts", usual)) for key, each in data.items()}
         if hosts is not None:
             counts = {key: hosts if count else 0 for key, count in counts.items()}
-        if (lids := len(data) + sum(max(count, 0) for count in counts.values())) > MAX_LID:
+        if (lids := len(data) + sum(counts.values())) > MAX_LID:
             raise InputError(f"the fabric needs {lids:,} LIDs, and InfiniBand has {MAX_LID:,}")
 
         guid = {key: self.add_node(str(each.get("name", key)), each) for key, each in data.items()}

@@ -19,6 +19,7 @@ class Layout(NamedTuple):
     degree: int  # the most cables to other switches
     edges: Callable[[], Edges]
     hosts: Callable[[str], int]  # by switch name
+    leaves: int = 0  # if only these have hosts
 
 
 def _require(holds: bool, cause: str) -> None:
@@ -42,7 +43,7 @@ def fat_tree2(leaves: int, spines: int) -> Layout:
     def edges() -> Edges:
         return ((f"leaf-{leaf}", f"spine-{spine}") for leaf, spine in _each(leaves, spines))
 
-    return Layout(leaves + spines, max(leaves, spines), edges, _on_leaves(spines))
+    return Layout(leaves + spines, max(leaves, spines), edges, _on_leaves(spines), leaves)
 
 
 def fat_tree3(radix: int, pods: int = 0, uplinks: int = 0) -> Layout:
@@ -53,7 +54,7 @@ def fat_tree3(radix: int, pods: int = 0, uplinks: int = 0) -> Layout:
         yield from ((f"leaf-{pod}-{leaf}", f"spine-{pod}-{spine}") for pod, leaf, spine in _each(pods, half, half))
         yield from ((f"spine-{pod}-{spine}", f"core-{spine}-{core}") for pod, spine, core in _each(pods, half, uplinks))
 
-    return Layout(half * (2 * pods + uplinks), max(pods, half + uplinks), edges, _on_leaves(half))
+    return Layout(half * (2 * pods + uplinks), max(pods, half + uplinks), edges, _on_leaves(half), half * pods)
 
 
 def k_ary_n_tree(arity: int, levels: int) -> Layout:
@@ -65,7 +66,7 @@ def k_ary_n_tree(arity: int, levels: int) -> Layout:
             above = _name(f"level{level + 1}", [*word[:level], digit, *word[level + 1 :]])
             yield _name(f"level{level}" if level else "leaf", word), above
 
-    return Layout(levels * arity ** (levels - 1), 2 * arity, edges, _on_leaves(arity))
+    return Layout(levels * arity ** (levels - 1), 2 * arity, edges, _on_leaves(arity), arity ** (levels - 1))
 
 
 def _product(sizes: Sequence[int], degree: int, later: Callable[[int, int], Iterable[int]]) -> Layout:
@@ -129,7 +130,7 @@ def dragonfly_plus(leaves: int, groups: int) -> Layout:
         )
         yield from _global_cables("spine", groups, leaves, leaves)
 
-    return Layout(2 * leaves * groups, 2 * leaves, edges, _on_leaves(leaves))
+    return Layout(2 * leaves * groups, 2 * leaves, edges, _on_leaves(leaves), leaves * groups)
 
 
 def slim_fly(prime: int) -> Layout:
