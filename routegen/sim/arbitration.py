@@ -32,7 +32,7 @@ class TrafficClass:
     load: float | None = None  # likewise
 
     def __post_init__(self) -> None:
-        if not (self.high if self.share is None else 0 < self.share < math.inf):
+        if not (self.high if self.share is None else 1e-100 < self.share < 1e100):
             raise InputError(printable(f'class "{self.name}" needs a share above 0, as in {self.name}:30'))
         if self.load is not None:
             require_load(self.load)
@@ -44,7 +44,9 @@ class TrafficClass:
         given: dict[str, str] = {}
         for word in filter(None, map(str.strip, rest.split(","))):
             key, equals, value = (part.strip() for part in word.partition("="))
-            given[key.lower() if equals or key.lower() == "high" else "share"] = value if equals else key
+            named = key.lower() if equals or key.lower() == "high" else "share"
+            # `a:0,5` is a decimal comma, and `high=no` is not high.
+            given["wrong" if named in given or (equals and named == "high") else named] = value if equals else key
         try:
             share, load = (float(given[key].removesuffix("%")) if key in given else None for key in ("share", "load"))
         except ValueError:

@@ -1,8 +1,8 @@
 """Traffic patterns: whom each host sends to. To add one, write a function and name it in `PATTERNS`."""
 
 import math
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -150,7 +150,7 @@ def pattern_named(text: str, network: Network, seed: int) -> Pattern:
     bare = "".join(filter(str.isalpha, name.casefold()))
     found = {known.replace("-", ""): each for known, each in PATTERNS.items()}.get(_ALSO.get(bare, bare))
     if not found or "." in name or "/" in name:
-        if text != "-" and "." not in text and not Path(text).exists():
+        if text != "-" and "." not in text and not os.path.lexists(text):
             raise InputError(
                 printable(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
             )
