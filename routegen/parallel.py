@@ -1,14 +1,19 @@
 """Threads for kernels. Callers split work by its size alone, so results do not depend on the number of cores."""
 
 import os
+import resource
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
+from routegen.limits import MIN_ADDRESS_SPACE
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_ROOM_PER_THREAD = 512 << 20  # a thread reserves 72 MiB of address space for its stack and heap; the rest is for data
 
 
 class _Thread(threading.local):
@@ -22,12 +27,19 @@ class _Abandoned(Exception):
     """Unwinds a job whose caller was interrupted."""
 
 
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
 def cores() -> int:
-    """The threads to use: `ROUTEGEN_THREADS`, or every core that this process may run on."""
+    """The threads to use: `ROUTEGEN_THREADS`, or every core that this process may run on and has the room for."""
     chosen = os.environ.get("ROUTEGEN_THREADS", "")
     if chosen.isdecimal() and int(chosen) > 0:
         return int(chosen)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(count, 1 + max(room - MIN_ADDRESS_SPACE, 0) // _ROOM_PER_THREAD) if (room := address_space()) else count
 
 
 @cache

@@ -1,7 +1,8 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import os
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -26,7 +27,10 @@ from routegen.cli import (
     whatif,
 )
 from routegen.cli.common import Command
-from routegen.errors import RoutegenError
+from routegen.errors import InputError, RoutegenError
+from routegen.limits import MIN_ADDRESS_SPACE, MIN_ADDRESS_SPACE_WITHOUT_KERNELS
+from routegen.parallel import address_space
+from routegen.text import printable
 from routegen.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -61,6 +65,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _routegen(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
@@ -69,17 +74,32 @@ def _routegen(
 
     Exit codes: 0 done, 1 not safe or the engine cannot route the fabric, 2 bad input or usage.
     """
+    is_light = context.invoked_subcommand in ("info", "generate")
+    least = MIN_ADDRESS_SPACE_WITHOUT_KERNELS if is_light else MIN_ADDRESS_SPACE
+    if (room := address_space()) and room < least:
+        raise InputError(f"this command needs {least >> 20} MiB of address space, and `ulimit -v` allows {room >> 20}")
+
+
+def _fail(message: str, code: int = 2) -> NoReturn:
+    print(f"routegen: {printable(message)}", file=sys.stderr)
+    sys.exit(code)
 
 
 def main() -> None:
+    # Each of OpenBLAS's threads reserves address space, which `ulimit -v` counts, and routegen has threads of its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="routegen")
     except RoutegenError as error:
-        print(f"routegen: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(str(error), error.exit_code)
     except MemoryError:
-        print("routegen: there is not enough memory for this fabric", file=sys.stderr)
-        sys.exit(2)
+        _fail("there is not enough memory for this fabric")
+    except OSError as error:  # such as a full disk under standard output or under the cache of kernels
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+    except (ImportError, RuntimeError) as error:
+        if not address_space():
+            raise
+        _fail(f"{error}. `ulimit -v` may leave too little room for a library or a thread")
     except SystemExit as leaving:
         if leaving.code == 130:  # how Typer passes on Ctrl-C
             print("routegen: interrupted. No output is left half written", file=sys.stderr)
