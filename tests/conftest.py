@@ -46,8 +46,9 @@ def chromium():
 def cli(tmp_path):
     """Run the command line in its own process, in a scratch folder."""
 
-    def run(*arguments, code=0, env=None, **options):
+    def run(*arguments, code=0, env=None, ulimit=None, **options):
         command = [sys.executable, ROOT / "cli.py", *map(str, arguments)]
+        command = ["sh", "-c", f'ulimit {ulimit} && exec "$@"', "-", *command] if ulimit else command
         done = subprocess.run(
             command, cwd=tmp_path, capture_output=True, env=os.environ | (env or {}), check=False, **options
         )

@@ -14,7 +14,7 @@ from routegen.analysis.verify import acceptable
 from routegen.engines import ENGINES
 from routegen.formats import ibnetdiscover
 from tests.support import naive
-from tests.support.fabrics import fabrics, with_lmc
+from tests.support.fabrics import ALWAYS_ROUTE, fabrics, with_lmc
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
@@ -29,7 +29,6 @@ OTHERS = [
     "kautz:2x3",
     "random:12x3",
 ]
-ALWAYS_ROUTE = ("ranked", "nue", "updown")
 
 
 @pytest.mark.parametrize("shape", GRIDS + OTHERS)

@@ -16,6 +16,8 @@ from routegen.flows.trees import unrouted
 from routegen.limits import NO_ROUTE
 from routegen.routing import Levels, Routing, graph_of
 
+ALWAYS_ROUTE = ("ranked", "nue", "updown")  # the engines that refuse no fabric
+
 
 def with_lmc(fabric, lmc):
     addresses = {port: each._replace(lid=0, lmc=lmc * (port.number > 0)) for port, each in fabric.addresses.items()}
