@@ -140,12 +140,11 @@ def _flows(source: Source, form: Form) -> Iterator[tuple[int, str, str, float]]:
 def _columns(cells: list[str], form: Form, source: Source, line: int) -> list[int]:
     """Where source, destination and any amount stand, if this row is a heading."""
     kinds = *_ENDS, form.headings
-    if len(cells) == 3 and cells[2].casefold() in form.headings and all(form.node in c.casefold() for c in cells[:2]):
-        return [0, 1, 2]
     found = [at for words in kinds for at, cell in enumerate(cells) if cell.casefold() in words]
     named = [sum(cell.casefold() in words for cell in cells) for words in kinds]
     if not named[0]:
-        return []
+        nodes = [at for at, cell in enumerate(cells) if form.node in cell.casefold()]
+        return [*nodes, *found] if named == [0, 0, 1] and len(nodes) == 2 else []
     if named == [1, 1, 0] and len(cells) == 3:
         return [*found, 3 - sum(found)]
     if named != [1, 1, int(len(cells) > 2)]:

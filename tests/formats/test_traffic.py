@@ -57,7 +57,13 @@ def delays(tmp_path, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["sw-0,sw-1,20", "Switch A;Switch B;Cycles\nsw-1;sw-0;20", "delay,to,from\n20,sw-0,sw-1", ",sw-0,sw-1\nsw-0,,20"],
+    [
+        "sw-0,sw-1,20",
+        "Switch A;Switch B;Cycles\nsw-1;sw-0;20",
+        "delay,to,from\n20,sw-0,sw-1",
+        "cycles,switch,note,switch\n20,sw-0,long,sw-1",
+        ",sw-0,sw-1\nsw-0,,20",
+    ],
 )
 def test_cable_delays_under_any_heading(tmp_path, text):
     assert delays(tmp_path, text) == {20}

@@ -3,12 +3,13 @@
 import codecs
 import json
 import math
+import os
 import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def exercise(name, data, folder):
         assert str(error).isprintable(), "the message can steer a terminal"
         assert not parser.file or str(folder) in str(error), "the message names no file"
         return False
-    if parser.file and b"\r" not in data and not data.startswith((codecs.BOM_UTF8, b"\x1f\x8b")):
+    if parser.file and b"\r" not in data and not data.startswith((codecs.BOM_UTF8[:1], b"\x1f\x8b")):
         assert read(codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n")) == found, "Windows' form reads differently"
     return True
 
@@ -188,7 +189,7 @@ def _flows(text):
 
 def _pattern(text):
     """Any other text would name a file."""
-    return None if text == "-" or "/" in text or Path(text[:200]).is_file() else _flows(text)
+    return None if text == "-" or "/" in text or os.path.lexists(text) else _flows(text)
 
 
 def _delays(path):
