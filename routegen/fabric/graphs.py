@@ -69,7 +69,7 @@ def from_networkx(
         link = Link.parse(rate or (str(rates.most_common(1)[0][0]) if rates and None not in rates else str(Link())))
         return _Builder(graph.to_undirected() if graph.is_directed() else graph, link).build(hosts, parallel)
     except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(printable(f"an attribute of the graph has an unusable value: {error}")) from None
+        raise InputError(f"an attribute of the graph has an unusable value: {error}") from None
 
 
 def _count(value: Any) -> int:
@@ -128,7 +128,7 @@ class _Builder:
         kind = Kind(data.get("kind", "switch"))
         guid = int(data["guid"], 16) if "guid" in data else _FIRST_GUID[kind] + 256 * self.made[kind]
         if guid in self.nodes or not 0 < guid < (1 << 64) - 256:
-            raise InputError(f'the GUID of "{printable(name)}" is invalid or taken')
+            raise InputError(f'the GUID of "{name}" is invalid or taken')
         self.made[kind] += 1
         self.nodes[guid] = Node(guid, kind, printable(name), min(max(int(data.get("ports", 1)), 1), MAX_PORTS))
         if kind is Kind.SWITCH:

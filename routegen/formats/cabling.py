@@ -93,4 +93,4 @@ def whole_line(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
 
 
 def broken_line(text: str, source: str, line: int) -> InputError:
-    return InputError(printable(f"this line is not whole: {text.strip()[:80]}. {CUT_OFF}"), source, line)
+    return InputError(f"this line is not whole: {text.strip()[:80]}. {CUT_OFF}", source, line)

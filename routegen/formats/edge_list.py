@@ -14,7 +14,6 @@ import networkx as nx
 from routegen.errors import InputError
 from routegen.fabric import Fabric, Link
 from routegen.limits import MAX_LID, MAX_PORTS
-from routegen.text import printable
 
 _HOSTS = re.compile(r"\s*#\s*hosts\s+(\S+)\s+([0-9]{1,9})\s*", re.IGNORECASE)
 _HEADINGS = (["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"])
@@ -33,7 +32,7 @@ def parse(lines: list[str], source: str) -> "nx.Graph[str]":
                 graph.add_edge(one, other, **_attributes(*more) if more else {})
             except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError, InputError):
                 cause = f"expected two switch names and perhaps a rate such as 4xHDR, but the line is: {line[:80]}"
-                raise InputError(printable(cause), source, number) from None
+                raise InputError(cause, source, number) from None
             ports.update((one, other))
             if max(ports[one], ports[other]) > MAX_PORTS:
                 raise InputError(f"with this cable a switch is over the limit of {MAX_PORTS} ports", source, number)

@@ -9,7 +9,6 @@ import networkx as nx
 from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.graphs import to_networkx
-from routegen.text import printable
 
 
 def parse(lines: list[str], source: str) -> "nx.Graph[str]":
@@ -19,7 +18,7 @@ def parse(lines: list[str], source: str) -> "nx.Graph[str]":
     except ParseError as error:
         raise InputError(f"this is not well-formed XML: {error.msg}", source, error.position[0]) from None
     except (nx.NetworkXError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(printable(f"this is not usable GraphML: {error}"), source) from None
+        raise InputError(f"this is not usable GraphML: {error}", source) from None
     if not graph:
         raise InputError("the graph has no node", source)
     for defaults, items in (("node_default", graph.nodes.values()), ("edge_default", graph.edges.values())):

@@ -74,7 +74,7 @@ class _Reader:
     line: int = 0
 
     def error(self, cause: str, line: int = 0) -> InputError:
-        return InputError(printable(cause), self.source, line or self.line)
+        return InputError(cause, self.source, line or self.line)
 
     def take(self, text: str) -> None:
         if found := _CABLE.fullmatch(text):

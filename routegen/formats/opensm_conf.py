@@ -7,7 +7,6 @@ from typing import NamedTuple
 from routegen.errors import InputError
 from routegen.formats.files import Source, name_of, read_lines
 from routegen.limits import SERVICE_LEVELS
-from routegen.text import printable
 
 _MARK = "# Set by routegen. The site's own values for these options are commented out above."
 _REPLACED = "# replaced by routegen: "
@@ -134,7 +133,7 @@ def render(paths: Paths, lmc: int, lanes: int, site: Site | None = None) -> str:
             earlier.add(number)
     for key, (number, value) in {key: (number, value) for number, key, value in options}.items():
         if why := _conflict(key, value, ours, lanes, number in earlier):
-            raise InputError(printable(f"`{key} {value}` conflicts with the bundle: {why}"), site.name, number)
+            raise InputError(f"`{key} {value}` conflicts with the bundle: {why}", site.name, number)
     for number, key, _ in options:
         if key in ours:
             lines[number - 1] = (_REPLACED + lines[number - 1])[:_LONGEST_LINE]

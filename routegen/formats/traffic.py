@@ -16,7 +16,6 @@ from routegen.fabric import Fabric
 from routegen.fabric.model import guid_or_name
 from routegen.flows.demand import Traffic
 from routegen.formats.files import Source, name_of, plain, read_lines
-from routegen.text import printable
 
 _ENDS = ("source", "src", "from"), ("destination", "dst", "dest", "target", "to")
 
@@ -89,7 +88,7 @@ def read_flows(
     for line, sender, receiver, amount in _flows(source, form):
         for text in (sender, receiver):
             if not len(find(text)):
-                raise InputError(printable(f'no {form.node} matches "{text}"'), name_of(source), line)
+                raise InputError(f'no {form.node} matches "{text}"', name_of(source), line)
         yield line, find(sender), find(receiver), amount
     if not line:
         raise InputError(f"the file holds no {form.content}", name_of(source))
@@ -163,5 +162,5 @@ def _amount(text: str, source: Source, line: int) -> float:
         amount = math.nan
     if not 0 <= amount < 1e100:
         cause = f'the amount "{text}" is not a number of 0 or more, written with a decimal point and no separators'
-        raise InputError(printable(cause), name_of(source), line)
+        raise InputError(cause, name_of(source), line)
     return amount

@@ -13,7 +13,6 @@ from routegen.errors import InputError
 from routegen.limits import MAX_LANES
 from routegen.sim.kernel.arbiters import WeightedTables
 from routegen.sim.settings import require_load
-from routegen.text import printable
 
 _ENTRIES = 8  # in each table, which is what most ports have
 _WEIGHT_BYTES, _MOST_WEIGHT = 64, 255
@@ -33,7 +32,7 @@ class TrafficClass:
 
     def __post_init__(self) -> None:
         if not (self.high if self.share is None else 1e-100 < self.share < 1e100):
-            raise InputError(printable(f'class "{self.name}" needs a share above 0, as in {self.name}:30'))
+            raise InputError(f'class "{self.name}" needs a share above 0, as in {self.name}:30')
         if self.load is not None:
             require_load(self.load)
 
@@ -52,7 +51,7 @@ class TrafficClass:
         except ValueError:
             given["wrong"] = ""
         if not name.strip() or given.keys() - {"share", "high", "traffic", "load"}:
-            raise InputError(printable(f'"{text}" is no class; write NAME:SHARE[,high][,traffic=T][,load=L]'))
+            raise InputError(f'"{text}" is no class; write NAME:SHARE[,high][,traffic=T][,load=L]')
         return cls(name.strip(), share, "high" in given, given.get("traffic"), load)
 
 
@@ -82,8 +81,8 @@ class Arbitration(NamedTuple):
             nearest = ", ".join(f"{each.name} {share:.1%}" for each, share in zip(classes, best.shares(), strict=True))
             why = " High priority always gets at least half." * bool(high and low)
             raise InputError(
-                printable(f"InfiniBand's tables cannot give these shares to packets of {packet_bytes} bytes.{why}")
-                + printable(f" The nearest are {nearest}")
+                f"InfiniBand's tables cannot give these shares to packets of {packet_bytes} bytes.{why}"
+                f" The nearest are {nearest}"
             )
         return best
 

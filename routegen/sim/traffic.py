@@ -11,7 +11,6 @@ from routegen.arrays import Array
 from routegen.errors import InputError
 from routegen.formats.traffic import read_flows
 from routegen.sim.network import Network
-from routegen.text import printable
 
 
 class Flows(NamedTuple):
@@ -151,16 +150,14 @@ def pattern_named(text: str, network: Network, seed: int) -> Pattern:
     found = {known.replace("-", ""): each for known, each in PATTERNS.items()}.get(_ALSO.get(bare, bare))
     if not found or "." in name or "/" in name:
         if text != "-" and "." not in text and not os.path.lexists(text):
-            raise InputError(
-                printable(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
-            )
+            raise InputError(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
         return _matrix(text, network)
     if argument and found not in _WITH_ARGUMENT:
-        raise InputError(printable(f"{name} traffic takes no number"))
+        raise InputError(f"{name} traffic takes no number")
     try:
         number = float(argument) if argument else None
     except ValueError:
-        raise InputError(printable(f'"{argument}" in the traffic "{text}" is not a number')) from None
+        raise InputError(f'"{argument}" in the traffic "{text}" is not a number') from None
     return lambda hosts: found(Asked(network, hosts, number, seed))
 
 

@@ -13,7 +13,6 @@ from routegen.formats import lfts
 from routegen.formats.files import writing
 from routegen.limits import NO_ROUTE
 from routegen.routing import Routing
-from routegen.text import printable
 
 _LONGEST_COMMAND = 600  # seconds
 
@@ -29,15 +28,15 @@ def output_of(command: str) -> Iterator[Path]:
                 command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, timeout=_LONGEST_COMMAND
             )
         except subprocess.TimeoutExpired:
-            raise InputError(printable(f"`{command}` did not end in {_LONGEST_COMMAND} s")) from None
+            raise InputError(f"`{command}` did not end in {_LONGEST_COMMAND} s") from None
         if code:
             errors.seek(0)
             last = errors.read().decode(errors="replace").strip().rpartition("\n")[2][:200]
-            raise InputError(printable(f"`{command}` exited with {code}{': ' if last else ''}{last}"))
+            raise InputError(f"`{command}` exited with {code}{': ' if last else ''}{last}")
         try:
             yield Path(output.name)
         except InputError as error:
-            raise InputError(str(error).replace(output.name, printable(f"the output of `{command}`"))) from None
+            raise InputError(str(error).replace(output.name, f"the output of `{command}`")) from None
 
 
 @dataclass(frozen=True)
