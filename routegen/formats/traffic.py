@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -98,26 +99,24 @@ def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something, without the columns that do not."""
     lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for _, line in lines))
-    rows: list[tuple[int, list[str]]] = []
-    used: set[int] = set()
+    rows: list[tuple[int, tuple[str, ...]]] = []
     for number, line in lines:
         try:
-            cells = list(map(plain, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+            cells = tuple(map(plain, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
         except csv.Error as error:
             raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
-        filled = [at for at, cell in enumerate(cells) if cell]
         # A title above the table is a lone cell that is no row with spaces for commas.
-        if filled and (rows or filled != [0] or re.search(r"\s[\d.]+$", cells[0])):
+        if any(cells) and (rows or any(cells[1:]) or re.search(r"\s[\d.]+$", cells[0])):
             rows.append((number, cells))
-            used.update(filled)
-    return ((number, [cell for at, cell in enumerate(cells) if at in used]) for number, cells in rows)
+    used = list(map(any, zip_longest(*{tuple(map(bool, cells)) for _, cells in rows})))
+    return ((number, list(compress(cells, used))) for number, cells in rows)
 
 
 def _flows(source: Source, form: Form) -> Iterator[tuple[int, str, str, float]]:
     header: list[str] | None = None
     columns: list[int] = []
     for index, (number, cells) in enumerate(_rows(source)):
-        width = max((at for at, cell in enumerate(cells, 1) if cell))
+        width = len(cells) if cells[-1] else max(at for at, cell in enumerate(cells, 1) if cell)
         if not index and not cells[0]:
             header = cells[:width]
         elif not index and (columns := _columns(cells[:width], form, source, number)):
