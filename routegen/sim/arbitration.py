@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -122,15 +122,19 @@ class Arbitration(NamedTuple):
 
 
 def _table(shares: dict[int, float], per_entry: int) -> list[tuple[int, int]]:
-    """The shortest round that gives the shares well. A lane that needs more than one entry has them spread out."""
+    """The shortest round that gives the shares well."""
     if not shares:
         return []
     wanted = np.array(list(shares.values())) / sum(shares.values())
     rounds = np.maximum(np.outer(np.arange(1, _ENTRIES * per_entry + 1), wanted).round(), 1)
     rounds = rounds[np.ceil(rounds / per_entry).sum(axis=1) <= _ENTRIES]
     errors = abs(rounds / rounds.sum(axis=1, keepdims=True) / wanted - 1).max(axis=1)
+    packets = rounds[errors.clip(_CLOSE_ENOUGH).argmin()].astype(int)
+    # Short turns, evenly spread: a lane that runs out of packets or credits forfeits the rest of its turn.
+    turns = next(each for most in count(1) if (each := -(-packets // most)).sum() <= _ENTRIES)
     entries = [
-        [(lane, min(per_entry, packets - done)) for done in range(0, packets, per_entry)]
-        for lane, packets in zip(shares, rounds[errors.clip(_CLOSE_ENOUGH).argmin()].astype(int).tolist(), strict=True)
+        ((turn + 0.5) / parts, lane, (total + turn) // parts)
+        for lane, total, parts in zip(shares, packets.tolist(), turns.tolist(), strict=True)
+        for turn in range(parts)
     ]
-    return [entry for turn in zip_longest(*entries) for entry in turn if entry]
+    return [(lane, length) for _, lane, length in sorted(entries)]

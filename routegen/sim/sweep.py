@@ -94,7 +94,7 @@ def _sweep(
         return runs_of(lambda load: run(setup, workload(load)), some, setup.network.hosts)
 
     with stopwatch() as elapsed:
-        saturation, probes = _search(run_all) if search or loads is None else (None, [])
+        saturation, probes = _search(run_all, setup) if search or loads is None else (None, [])
         if loads is None:
             loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(loads), elapsed()
@@ -159,7 +159,7 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
     return int(warmup), int(cycles)
 
 
-def _search(run_all: Runner) -> tuple[float, list[Point]]:
+def _search(run_all: Runner, setup: Setup) -> tuple[float, list[Point]]:
     """What all got of the highest load that did not saturate, and the runs that closed in on it, two at a time."""
     probes: dict[float, Point] = {}
     loads = [0.25, 1.0]
@@ -173,4 +173,8 @@ def _search(run_all: Runner) -> tuple[float, list[Point]]:
         guess = 0.8 * high * (probes[high].served or 0) / (probes[high].offered or 1)
         floor = max(low, guess, high / 64)
         loads = [floor * (high / floor) ** (third / 3) for third in (1, 2)]
-    return (probes[low].served or 0.0) if low else 0.0, list(probes.values())
+    if not low:
+        return 0.0, list(probes.values())
+    # A link that was nearly full may have been spared by chance, so allow for two standard deviations of its load.
+    use = probes[low].busiest_link.use + 2 * math.sqrt(setup.router.packet_flits / setup.cycles)
+    return (probes[low].served or 0.0) / max(use, 1), list(probes.values())
