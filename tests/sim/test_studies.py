@@ -125,7 +125,12 @@ def test_opensm_applies_the_exported_classes(opensm, cli, tmp_path):
         for lid in ends.lid[0], ends.lid[-1]:
             rows = [re.findall(r"0x(\w+)", line) for line in subnet.run("smpquery", "vlarb", lid, 1).splitlines()]
             low_lanes, low, high_lanes, high = ([int(each, 16) for each in row] for row in rows if row)
-            assert [each for each in zip(low_lanes, low, strict=True) if each[1]] == [(0, 64), (0, 64), (1, 64), (0, 64)]
+            assert [each for each in zip(low_lanes, low, strict=True) if each[1]] == [
+                (0, 64),
+                (0, 64),
+                (1, 64),
+                (0, 64),
+            ]
             assert [each for each in zip(high_lanes, high, strict=True) if each[1]] == [(2, 64)]
             assert re.search(r"\| 0\| 1\| 2(\| 0){13}\|\n", subnet.run("smpquery", "sl2vl", lid, 1))
         # ibsim's ports do not keep the high limit, so ask OpenSM what it has read.
