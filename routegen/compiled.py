@@ -1,16 +1,13 @@
-"""How inner loops are compiled and cached.
+"""How inner loops are compiled.
 
 Kernels allocate nothing: the caller passes results and scratch space in. That lets Numba drop reference counting,
 so a kernel can hand tuples of arrays to small helpers at no cost.
 """
 
-import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,6 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, overload_method
+
+from routegen.kernel_cache import with_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,29 +47,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch = cast(Callable[[Any, int], None], intrinsic(_prefetch))
 
 
-@cache
-def cache_folder() -> Path:
-    """Keyed by all kernel sources, since Numba misses a change to a helper or constant in another file."""
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"routegen.compiled" in source or path.name == "limits.py":
-            digest.update(source)
-    home = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(home).expanduser() / "routegen" / digest.hexdigest()[:16]
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        pass  # no folder can be written, so each run compiles anew
-    finally:
-        numba.config.CACHE_DIR = theirs
-    return cast(Function, compiled)
+    return cast(Function, with_cache(numba.njit(nogil=True, **_OPTIONS)(function)))
 
 
 def helper(function: Function) -> Function:

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -88,6 +90,9 @@ def _fail(message: str, code: int = 2) -> NoReturn:
 def main() -> None:
     # Each of OpenBLAS's threads reserves address space, which `ulimit -v` counts, and routegen has threads of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and big dumps make many objects and little garbage. Looking for it, at exit too, slows a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="routegen")
     except RoutegenError as error:
