@@ -13,7 +13,8 @@ import numpy as np
 
 from routegen.arrays import Array, Bytes
 from routegen.errors import InputError, RoutegenError
-from routegen.parallel import spread
+from routegen.parallel import cores, slices, spread
+from routegen.progress import steps
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -103,12 +104,14 @@ def on_all_ranks() -> Iterator[Team]:
         _team.reset(token)
 
 
-def spread_over_ranks(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`[job(item) for item in items]`, dealt out to the ranks, and by each to its cores."""
+def spread_over_ranks(job: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> list[Result]:
+    """`[job(item) for item in items]`, dealt out to the ranks, and by each to its cores. A `stage` shows progress."""
     everyone = team()
     token = _team.set(ALONE)
     try:
-        mine = spread(job, items[everyone.rank :: everyone.size])
+        hand = items[everyone.rank :: everyone.size]
+        batches = steps(stage, slices(len(hand), 1, 4 * cores())) if stage else [slice(None)]
+        mine = [result for batch in batches for result in spread(job, hand[batch])]
     finally:
         _team.reset(token)
     hands = everyone.gather(mine)

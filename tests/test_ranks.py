@@ -48,6 +48,12 @@ def test_results_are_the_same_on_any_number_of_ranks():
     assert printed[0].stdout[2:] == printed[1].stdout[2:] == printed[2].stdout[2:]
 
 
+def test_whatif_is_the_same_on_two_ranks():
+    bundle = ROOT / "tests" / "bundle" / "format-1"
+    alone, shared = (json.loads(mpiexec(n, ROOT / "cli.py", "whatif", bundle, "--json").stdout) for n in (1, 2))
+    assert alone == shared and len(alone["failures"]) == 10
+
+
 def test_the_command_prints_once():
     alone, shared = (mpiexec(n, ROOT / "cli.py", "simulate", "torus:6x6", "--cycles", 500, "--json") for n in (1, 2))
     assert json.loads(alone.stdout)["points"] == json.loads(shared.stdout)["points"]

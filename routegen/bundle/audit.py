@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from routegen.analysis.changes import carried_over, changed_lids, fabric_changes
-from routegen.analysis.figures import measure
-from routegen.analysis.verdict import Finding
+from routegen.analysis.figures import Figures, measure
+from routegen.analysis.verdict import Finding, Verdict
 from routegen.analysis.verify import verify
 from routegen.bundle import layout
 from routegen.bundle.read import read_bundle
@@ -24,25 +24,40 @@ def is_bundle(path: Source) -> bool:
     return (Path(path) / layout.REPORT).exists()
 
 
+class Laid(NamedTuple):
+    """Tables on a fabric as it is now."""
+
+    routing: Routing
+    changes: dict[str, list[str]]  # since a bundle was made
+    faults: tuple[Finding, ...] = ()  # that the tables themselves do not show
+
+
+def lay_on(fabric: Fabric, tables: Source, **more_dumps: Source | None) -> Laid:
+    if not is_bundle(tables):
+        return Laid(read_tables(fabric, tables, **more_dumps), {})
+    if any(more_dumps.values()):
+        raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
+    made = read_bundle(tables)
+    stale = tuple(_stale_matrix_rows(made.fabric, fabric))
+    return Laid(carried_over(made, fabric), fabric_changes(made.fabric, fabric), stale)
+
+
+def judge(routing: Routing, faults: tuple[Finding, ...] = ()) -> tuple[Verdict, Figures | None]:
+    """There are no figures if some host is not reached, and the verdict says which."""
+    verdict = verify(routing)
+    verdict = replace(verdict, findings=(*faults, *verdict.findings))
+    try:
+        return verdict, measure(routing)
+    except InputError:
+        return verdict, None
+
+
 def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: Source | None) -> dict[str, Any]:
     """The verdict and figures of tables on a fabric. For a bundle, also what has changed since it was made."""
-    fabric, changes, stale = read_fabric(dump), {}, []
-    if is_bundle(tables):
-        if any(more_dumps.values()):
-            raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
-        made = read_bundle(tables)
-        routing, changes = carried_over(made, fabric), fabric_changes(made.fabric, fabric)
-        stale = list(_stale_matrix_rows(made.fabric, fabric))
-    else:
-        routing = read_tables(fabric, tables, **more_dumps)
-    verdict = verify(routing)
-    verdict = replace(verdict, findings=(*stale, *verdict.findings))
-    try:
-        figures = measure(routing).as_json()
-    except InputError:
-        figures = None  # some host is not reached, and the verdict says which
-    safe = verdict.safe if strict else verdict.carries_jobs
-    return verdict.as_json() | {"safe": safe, "lanes": routing.lanes, "figures": figures, "changes": changes}
+    routing, changes, faults = lay_on(read_fabric(dump), tables, **more_dumps)
+    verdict, figures = judge(routing, faults)
+    found = {"safe": verdict.safe if strict else verdict.carries_jobs, "lanes": routing.lanes}
+    return verdict.as_json() | found | {"figures": figures and figures.as_json(), "changes": changes}
 
 
 def _stale_matrix_rows(made_for: Fabric, fabric: Fabric) -> Iterator[Finding]:

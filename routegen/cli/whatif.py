@@ -21,12 +21,13 @@ def whatif(
 ) -> None:
     """Show the effect of losing the given parts together, or rank all single failures, worst first."""
     from routegen.bundle.read import read_bundle
+    from routegen.ranks import on_all_ranks
     from routegen.report.upkeep import whatif_lines
     from routegen.upkeep import whatif as rehearsal
 
     if only and (cable or switch):
         raise InputError("--only is for the ranking of all failures, not for given ones")
-    with progress_shown():
+    with on_all_ranks() as team, progress_shown():
         routing = read_bundle(bundle)
         if cable or switch:
             failures = [rehearsal.named_failure(routing.fabric, cable or (), switch or ())]
@@ -34,4 +35,5 @@ def whatif(
             failures = rehearsal.single_failures(routing.fabric, cables=only != "switches", switches=only != "cables")
         effects = rehearsal.whatif(routing, failures)
         found = {"max_load": rehearsal.highest_load(routing), "failures": [asdict(each) for each in effects]}
-    show(found, whatif_lines(found), as_json)
+    if not team.rank:
+        show(found, whatif_lines(found), as_json)

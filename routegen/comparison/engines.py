@@ -1,19 +1,15 @@
 """Running each engine against the clock."""
 
-import time
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from numba.core import event
-
 from routegen.comparison.results import Entry
+from routegen.compiled import stopwatch
 from routegen.engines import ENGINES, route
 from routegen.errors import RoutingError
 from routegen.fabric import Fabric
 from routegen.routing import Routing
-
-_NEGLIGIBLE = 0.02  # the share of a timed run that may go on loading kernels
 
 
 def engine_entries(fabric: Fabric, engine: str, lanes: int, effort: str, seed: int) -> Iterator[Entry]:
@@ -33,14 +29,8 @@ def engine_entries(fabric: Fabric, engine: str, lanes: int, effort: str, seed: i
 
 
 def _timed(fabric: Fabric, engine: str, **settings: Any) -> tuple[Routing, float]:
-    """Numba holds its lock while it compiles a kernel or loads one from disk. A run that did so is made again."""
+    """The time leaves out importing the engines and compiling or loading their kernels."""
     for name in ENGINES:
         import_module(f"routegen.engines.{name}")
-    while True:
-        loading: list[float] = []
-        began = time.perf_counter()
-        with event.install_timer("numba:compiler_lock", loading.append):
-            routing = route(fabric, engine, **settings)
-        seconds = time.perf_counter() - began
-        if sum(loading) <= _NEGLIGIBLE * seconds:
-            return routing, seconds
+    with stopwatch() as elapsed:
+        return route(fabric, engine, **settings), elapsed()

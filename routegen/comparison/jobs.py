@@ -5,12 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from routegen.analysis.changes import carried_over
-from routegen.analysis.figures import Figures, measure
+from routegen.analysis.figures import Figures
 from routegen.analysis.verdict import Finding
-from routegen.analysis.verify import verify
-from routegen.bundle.audit import _stale_matrix_rows, is_bundle, read_sides
-from routegen.bundle.read import read_bundle
+from routegen.bundle.audit import judge, lay_on, read_sides
 from routegen.comparison.engines import engine_entries
 from routegen.comparison.results import Comparison, Entry
 from routegen.comparison.simulated import cycles_for, simulated
@@ -20,7 +17,6 @@ from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source, name_of
-from routegen.formats.live_tables import read_tables
 from routegen.limits import MAX_LANES
 from routegen.progress import steps
 from routegen.routing import Routing
@@ -89,27 +85,21 @@ def _named(paths: Sequence[Source]) -> dict[str, Source]:
 
 
 def _given(name: str, tables: Tables, fabric: Fabric, **more_dumps: Source | None) -> Entry:
-    if not isinstance(tables, Routing) and not is_bundle(tables):
-        return _judged(Entry(printable(name), read_tables(fabric, tables, **more_dumps)))
-    if any(more_dumps.values()):
-        raise InputError("a bundle has its own multicast tree, SLs and lanes", name)
     if not isinstance(tables, Routing):
-        made = read_bundle(tables)
-        return _judged(Entry(printable(name), carried_over(made, fabric)), *_stale_matrix_rows(made.fabric, fabric))
+        routing, _, faults = lay_on(fabric, tables, **more_dumps)
+        return _judged(Entry(printable(name), routing), faults)
+    if any(more_dumps.values()):
+        raise InputError("a routing has its own multicast tree, SLs and lanes", name)
     if set(tables.fabric.cables) != set(fabric.cables):
         raise InputError("this routing is for another fabric", name)
     return _judged(Entry(printable(name), tables))
 
 
-def _judged(entry: Entry, *known: Finding) -> Entry:
+def _judged(entry: Entry, faults: tuple[Finding, ...] = ()) -> Entry:
     if not entry.routing:
         return entry
-    verdict = verify(entry.routing)
-    verdict = replace(verdict, findings=(*known, *verdict.findings))
-    try:
-        return replace(entry, verdict=verdict, figures=measure(entry.routing))
-    except InputError:
-        return replace(entry, verdict=verdict)  # some host is not reached, and the verdict says which
+    verdict, figures = judge(entry.routing, faults)
+    return replace(entry, verdict=verdict, figures=figures)
 
 
 def _compared(fabric: Fabric, entries: list[Entry], cycles: int, seed: int) -> Comparison:

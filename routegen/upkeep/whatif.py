@@ -1,6 +1,6 @@
 """Failures rehearsed: what is lost until the repair, and what the repair would be."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,8 +14,7 @@ from routegen.fabric import Cable, Fabric, Port
 from routegen.fabric.failures import trunks_of, without
 from routegen.flows.demand import slowness
 from routegen.limits import MAX_HOPS
-from routegen.parallel import cores, slices, spread
-from routegen.progress import steps
+from routegen.ranks import spread_over_ranks
 from routegen.routing import Routing
 from routegen.upkeep.repair import repair
 
@@ -38,9 +37,6 @@ class Effect:
     max_load: float | None = None
     transition_safe: bool | None = None
     safe_steps: int | None = None
-
-
-Mapper = Callable[[Callable[[Failure], Effect], Sequence[Failure]], Iterable[Effect]]
 
 
 def named_failure(fabric: Fabric, cables: Sequence[str] = (), switches: Sequence[str] = ()) -> Failure:
@@ -92,15 +88,10 @@ def effect_of(routing: Routing, failure: Failure) -> Effect:
     return Effect(label, lost, cut_off, done.changed_entries, load, done.transition_safe, done.safe_steps)
 
 
-def on_all_cores(job: Callable[[Failure], Effect], failures: Sequence[Failure]) -> list[Effect]:
-    batches = steps("Trying failures", slices(len(failures), 1, 4 * cores()))
-    return [effect for batch in batches for effect in spread(job, failures[batch])]
-
-
-def whatif(routing: Routing, failures: Sequence[Failure] | None = None, mapper: Mapper = on_all_cores) -> list[Effect]:
-    """The effect of each failure, by default of all single ones, worst first. `mapper` must work as `map` does."""
+def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[Effect]:
+    """The effect of each failure, by default of all single ones, worst first."""
     failures = single_failures(routing.fabric) if failures is None else failures
-    effects = mapper(partial(effect_of, routing), failures)
+    effects = spread_over_ranks(partial(effect_of, routing), failures, "Trying failures")
     return sorted(
         effects,
         key=lambda each: (each.max_load is not None, -each.pairs_cut_off, -(each.max_load or 0), -each.pairs_lost),

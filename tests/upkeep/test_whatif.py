@@ -1,5 +1,4 @@
 import json
-import pickle
 import random
 from itertools import permutations
 
@@ -29,15 +28,11 @@ def test_the_pairs_lost_are_those_whose_path_touches_the_failure(fabric, seed):
         assert effect.pairs_lost == lost
 
 
-def test_any_mapper_gives_the_same_ranking_and_leaves_the_routing_alone():
+def test_the_ranking_is_worst_first_and_leaves_the_routing_alone():
     routing = routegen.route(routegen.generate("torus:3x4", hosts=2))
     before = routing.ports.copy()
-
-    def elsewhere(job, failures):
-        return [pickle.loads(pickle.dumps(job))(failure) for failure in failures[::-1]][::-1]
-
     ranked = routegen.whatif(routing)
-    assert ranked == routegen.whatif(routing, mapper=map) == routegen.whatif(routing, mapper=elsewhere)
+    assert ranked == routegen.whatif(routing)
     assert [each.pairs_cut_off for each in ranked] == [24 * 23 - 22 * 21] * 12 + [0] * 24
     assert [each.max_load for each in ranked[12:]] == sorted((each.max_load for each in ranked[12:]), reverse=True)
     assert (routing.ports == before).all()
