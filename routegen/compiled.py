@@ -66,6 +66,16 @@ def method(function: Function) -> Function:
     return function
 
 
+_memchr = numba.types.ExternalFunction("memchr", numba.intp(numba.intp, numba.intc, numba.intp))
+
+
+@helper
+def next_byte(text: Any, byte: int, start: int) -> int:
+    """Where a byte next stands in an array of them, which must hold it."""
+    address = wide(text.ctypes.data)
+    return int(_memchr(address + start, byte, len(text) - start) - address)
+
+
 @contextmanager
 def stopwatch() -> Iterator[Callable[[], float]]:
     """Gives a function for the seconds since the start, less those spent on compiling kernels or loading them."""

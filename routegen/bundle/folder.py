@@ -8,8 +8,9 @@ import fcntl
 import hashlib
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -18,6 +19,7 @@ from routegen.errors import OutputError
 from routegen.formats.files import writing
 
 CURRENT = ".current"
+_HASHES_BEHIND = 16  # chunks, so that neither the disk nor the checksum waits for the other
 _NEXT = ".next"
 _GENERATION = re.compile(r"\.bundle-[0-9a-f]{32}")
 
@@ -62,14 +64,12 @@ class Draft:
     def add(self, name: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
         digest, descriptor = hashlib.sha256(), os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         with os.fdopen(descriptor, "wb") as stream, ThreadPoolExecutor(1) as hasher:
+            hashing: deque[Future[None]] = deque()
             for chunk in chunks:
-                if len(chunk) < 1 << 16:
-                    digest.update(chunk)
-                    stream.write(chunk)
-                else:
-                    hashed = hasher.submit(digest.update, chunk)
-                    stream.write(chunk)
-                    hashed.result()
+                hashing.append(hasher.submit(digest.update, chunk))
+                stream.write(chunk)
+                if len(hashing) > _HASHES_BEHIND:
+                    hashing.popleft().result()
             stream.flush()
             os.fsync(descriptor)
         self.checksums[name] = digest.hexdigest()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,6 @@ from routegen.fabric import Fabric
 from routegen.formats import lfts, lid_matrix, qos_policy
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
-from routegen.parallel import spread
 from routegen.routing import Levels, Routing
 
 _SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "usual_load")
@@ -45,18 +45,26 @@ def _read(folder: Path) -> tuple[Routing, Report]:
     report = read_report(path := folder / layout.REPORT)
     names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
     require(report["checksums"].keys() >= set(names), "checksums", path)
-    spread(lambda name: _check(folder / name, report["checksums"][name]), names)
+    # Checksums are taken while the files are parsed. One that is wrong explains any fault that parsing finds.
+    with ThreadPoolExecutor(1) as checker:
+        checked = checker.map(lambda name: _check(folder / name, report["checksums"][name]), names)
+        try:
+            return _parse(folder, report), report
+        finally:
+            list(checked)
+
+
+def _parse(folder: Path, report: Report) -> Routing:
     fabric = _with_former_lids(read_fabric(folder / layout.FABRIC), report["assigned_lids"])
-    require(all(map(fabric.find, report["managers"])), "managers", path)
-    routing = Routing(
+    require(all(map(fabric.find, report["managers"])), "managers", folder / layout.REPORT)
+    return Routing(
         fabric,
         lfts.read(folder / layout.TABLES, fabric),
-        qos_policy.read(folder / layout.POLICY, fabric) if layout.POLICY in names else Levels.single(fabric),
+        qos_policy.read(folder / layout.POLICY, fabric) if report["lanes"] > 1 else Levels.single(fabric),
         lid_matrix.read(folder / layout.MATRIX, fabric),
         tuple(fabric.find(guid)[0] for guid in report["managers"]),
         {key: report[key] for key in _SETTINGS if key in report},
     )
-    return routing, report
 
 
 def _check(path: Path, checksum: str) -> None:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
@@ -73,18 +73,38 @@ def require_table_size(source: Source, entries: int, size: int, lines: int, last
         raise InputError(f"the file is over the limit of {limit} for a table of this fabric", name_of(source))
 
 
-def table_lines(source: Source, entries: int) -> Iterator[str]:
-    """The lines of a table that may be too large to hold."""
+def _table_blocks(source: Source, entries: int) -> Iterator[tuple[int, str]]:
+    """Runs of whole lines, each with the number of its first."""
     size, count, rest = 0, 0, ""
     with opened(source) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:  # type: ignore[type-var]
         while chunk := text.read(_CHUNK):
             if "\0" in chunk:
                 raise _binary(source, count + chunk.count("\n", 0, chunk.index("\0")) + 1)
-            *lines, rest = (rest + chunk).split("\n")
-            size, count = size + len(chunk), count + len(lines)
+            block, line_end, rest = (rest + chunk).rpartition("\n")
+            first, size, count = count + 1, size + len(chunk), count + chunk.count("\n")
             require_table_size(source, entries, size, count, len(rest))
-            yield from lines
-    yield rest
+            if line_end:
+                yield first, block
+    yield count + 1, rest
+
+
+def table_lines(source: Source, entries: int) -> Iterator[str]:
+    """The lines of a table that may be too large to hold."""
+    return (line for _, block in _table_blocks(source, entries) for line in block.split("\n"))
+
+
+def table_lines_with(words: Sequence[str], source: Source, entries: int) -> Iterator[tuple[int, str]]:
+    """Only those that hold one of the words, with their numbers. It is much faster where they are few."""
+    for number, block in _table_blocks(source, entries):
+        spans, counted = set(), 0
+        for word in words:
+            end = 0
+            while (at := block.find(word, end)) >= 0:
+                end = block.find("\n", at) % (len(block) + 1)
+                spans.add((block.rfind("\n", 0, at) + 1, end))
+        for start, end in sorted(spans):
+            number, counted = number + block.count("\n", counted, start), start
+            yield number, block[start:end]
 
 
 @contextmanager

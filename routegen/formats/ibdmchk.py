@@ -7,8 +7,9 @@ import numpy as np
 
 from routegen.errors import InputError
 from routegen.fabric import Address, Fabric, Kind, Port
+from routegen.formats.lfts import entry_blocks
 from routegen.formats.opensm_conf import lane_of_level
-from routegen.limits import MAX_LID, NO_ROUTE
+from routegen.limits import MAX_LID
 from routegen.progress import steps
 from routegen.routing import Routing
 
@@ -56,12 +57,10 @@ def _subnet(fabric: Fabric) -> Iterator[bytes]:
 
 
 def _unicast(routing: Routing) -> Iterator[bytes]:
-    lids = np.flatnonzero(routing.fabric.lid_owner >= 0)
-    for switch, node in enumerate(steps("Writing the tables", routing.fabric.switches)):
-        entries = np.c_[lids, routing.ports[lids, switch]]
-        entries = entries[entries[:, 1] != NO_ROUTE]
+    blocks = entry_blocks(routing, lambda lid: b"0x%04X : PPP  : HOPS UNKNOWN\n" % lid)
+    for node, block in zip(routing.fabric.switches, blocks, strict=True):
         yield f"dump_ucast_routes: Switch {node.guid:#018x}\nLID    : Port : Hops : Optimal\n".encode()
-        yield b"0x%04X : %03d  : HOPS UNKNOWN\n" * len(entries) % tuple(entries.ravel().tolist())
+        yield block
 
 
 def _multicast(routing: Routing) -> Iterator[bytes]:

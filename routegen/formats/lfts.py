@@ -1,12 +1,12 @@
 """Forwarding tables as OpenSM's file engine loads them, and as OpenSM, `dump_fts` and `ibroute` print them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from routegen.arrays import Bytes, Ints
-from routegen.compiled import kernel
+from routegen.compiled import kernel, next_byte
 from routegen.errors import InputError
 from routegen.fabric import Fabric, Node
 from routegen.formats.files import Source, name_of, opened, require_table_size
@@ -19,7 +19,7 @@ _HEADING = re.compile(
     rb"(?:unicast\s+lids.{0,500}?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE
 )
 _ODD_LINE_END = re.compile(rb"\r(?=[^\n])")
-_CHUNK = 1 << 22
+_CHUNK = 1 << 18  # small enough to stay in the processor's cache
 _SWITCHES_AT_ONCE = 64
 
 
@@ -28,21 +28,26 @@ def comment_name(node: Node) -> str:
     return printable(node.name)[:80].replace("0x", "0X")
 
 
-def render(routing: Routing) -> Iterator[bytes]:
-    """The file, a switch at a time. Entries without a route are left out, since OpenSM refuses port 255."""
-    fabric, owner = routing.fabric, routing.fabric.lid_owner
-    lids = np.flatnonzero(owner >= 0)
-    entries = zip(lids.tolist(), fabric.endpoints.guid[owner[lids]].tolist(), strict=True)
-    template = b"".join(b"0x%04x 000 # portguid 0x%016x\n" % entry for entry in entries)
-    lines = np.frombuffer(template, np.uint8).reshape(len(lids), -1).copy()
-    port_field, digits = lines[:, 7:11].view(np.uint32)[:, 0], np.frombuffer(b"%03d " * 256 % (*range(256),), np.uint32)
-    for first in steps("Writing the tables", range(0, len(fabric.switches), _SWITCHES_AT_ONCE)):
-        for switch, ports in enumerate(routing.ports[lids, first : first + _SWITCHES_AT_ONCE].T, first):
-            node, lid = fabric.switches[switch], fabric.endpoints.lid[switch]
-            name = comment_name(node)
-            yield f"Unicast lids [0-{lids[-1]}] of switch Lid {lid} guid {node.guid:#018x} ('{name}'):\n".encode()
+def entry_blocks(routing: Routing, line: Callable[[int], bytes]) -> Iterator[bytes]:
+    """By switch, its entries. `line` gives a LID's, of a fixed length, with `PPP ` in the place of the port."""
+    lids = np.flatnonzero(routing.fabric.lid_owner >= 0)
+    lines = np.frombuffer(b"".join(map(line, lids.tolist())), np.uint8).reshape(len(lids), -1).copy()
+    port_field = lines[:, lines[0].tobytes().index(b"PPP ") :][:, :4].view(np.uint32)[:, 0]
+    digits = np.frombuffer(b"%03d " * 256 % (*range(256),), np.uint32)
+    for first in steps("Writing the tables", range(0, len(routing.fabric.switches), _SWITCHES_AT_ONCE)):
+        for ports in routing.ports[lids, first : first + _SWITCHES_AT_ONCE].T:
             port_field[:] = digits[ports]
             yield (lines[ports != NO_ROUTE] if ports.max() == NO_ROUTE else lines).tobytes()
+
+
+def render(routing: Routing) -> Iterator[bytes]:
+    """The file, a switch at a time. Entries without a route are left out, since OpenSM refuses port 255."""
+    fabric, ends, top = routing.fabric, routing.fabric.endpoints, len(routing.fabric.lid_owner) - 1
+    guids = ends.guid[fabric.lid_owner].tolist()
+    blocks = entry_blocks(routing, lambda lid: b"0x%04x PPP # portguid 0x%016x\n" % (lid, guids[lid]))
+    for node, lid, block in zip(fabric.switches, ends.lid.tolist(), blocks, strict=False):
+        yield f"Unicast lids [0-{top}] of switch Lid {lid} guid {node.guid:#018x} ('{comment_name(node)}'):\n".encode()
+        yield block
 
 
 def holds_tables(source: Source) -> bool:
@@ -128,8 +133,6 @@ def _read_entries(text: Bytes, start: int, row: Bytes, line: Ints) -> int:
             break
         if lid < len(row):
             row[lid] = port
-        while text[at] != 10:
-            at += 1
-        start = at + 1
+        start = next_byte(text, 10, at) + 1
         line[0] += 1
     return start

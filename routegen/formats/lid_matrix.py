@@ -9,7 +9,7 @@ from routegen.arrays import Bools, Ints, ints
 from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, name_of, table_lines
+from routegen.formats.files import Source, name_of, table_lines_with
 from routegen.limits import MAX_LID
 from routegen.progress import steps
 from routegen.routing import Routing, graph_of
@@ -37,7 +37,8 @@ def render(routing: Routing, tree: Bools) -> Iterator[bytes]:
     lids, targets = _rows(fabric)
     hops = hops_from(graph, ints(np.arange(graph.switches)), tree)
     labels = np.frombuffer(b"0x%04x:" * len(lids) % tuple(lids.tolist()), np.uint8).reshape(len(lids), -1)
-    notes = b" # portguid 0x%016x\n" * len(lids) % tuple(fabric.endpoints.guid[targets].tolist())
+    comments = b" # portguid 0x%016x\n" * len(lids) % tuple(fabric.endpoints.guid[targets].tolist())
+    notes = np.frombuffer(comments, np.uint8).reshape(len(lids), -1)
     for switch in steps("Writing the multicast tree", range(graph.switches)):
         own = graph.first[switch] + np.flatnonzero(tree[graph.first[switch] : graph.first[switch + 1]])
         distance = hops[switch, targets]
@@ -45,8 +46,7 @@ def render(routing: Routing, tree: Bools) -> Iterator[bytes]:
         cells[distance == 0, 0] = 0
         cells[:, graph.port[own]] = np.where(hops[graph.dst[own]][:, targets] < distance, distance, 0xFF).T
         yield f"Switch: guid {fabric.switches[switch].guid:#018x}\n".encode()
-        columns = labels, _HEX[cells].reshape(len(lids), -1), np.frombuffer(notes, np.uint8).reshape(len(lids), -1)
-        yield np.hstack(columns).tobytes()
+        yield np.hstack([labels, _HEX.take(cells, axis=0).reshape(len(lids), -1), notes]).tobytes()
 
 
 def read(source: Source, fabric: Fabric) -> Bools:
@@ -54,12 +54,12 @@ def read(source: Source, fabric: Fabric) -> Bools:
     graph = graph_of(fabric)
     used, switch = np.zeros(graph.channels, np.bool_), None
     # A switch may have two rows, and a row with 254 ports is as long as four entries of other tables.
-    for number, line in enumerate(table_lines(source, 8 * graph.switches**2), 1):
+    for number, line in table_lines_with((" 01 ", "S"), source, 8 * graph.switches**2):
         if " 01 " in line and switch is not None:
             cells = line.partition("#")[0].split()[1:]
             channels = graph.at[switch, [port for port, cell in enumerate(cells[:255]) if cell == "01"]]
             used[channels[channels >= 0]] = True
-        elif line[:2] != "0x" and (heading := _SWITCH.match(line)):
+        elif heading := _SWITCH.match(line):
             switch = fabric.switch_index.get(int(heading[1], 16))
             if switch is None:
                 raise InputError(f"the fabric has no switch 0x{heading[1]}", name_of(source), number)
