@@ -1,5 +1,6 @@
 """One run at one load, from an empty network to its figures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,9 @@ class Setup:
     @property
     def cycle_ns(self) -> float:
         return 8 * self.router.flit_bytes / self.network.gbps
+
+    def microseconds(self, cycles: float | None) -> float | None:
+        return None if cycles is None else cycles * self.cycle_ns / 1000
 
 
 class _Observed(NamedTuple):
@@ -105,37 +109,36 @@ def _links(setup: Setup, machine: Machine, observed: _Observed) -> tuple[LinkUse
     return max(links, key=lambda link: link.use), links if setup.links else (), flits // setup.router.packet_flits
 
 
+def _mean_cycles(total: Array, count: int, ticks: int) -> float | None:
+    return float(total.sum() / count / ticks) if count else None
+
+
+def _victims(workload: Workload, machine: Machine, tally: Tally, cycles: float) -> float | None:
+    hot = [group for group, offer in enumerate(machine.offers) if offer.has_hotspot]
+    offered = sum(machine.offers[group].victims * workload.streams[group].load for group in hot)
+    packets = (tally.packets.sum(axis=1) - tally.to_first_host)[hot].sum()
+    return float(packets * machine.rules.packet_flits / cycles / offered) if offered else None
+
+
+def _classes(setup: Setup, workload: Workload, tally: Tally, per_packet: Array) -> Iterator[ClassPoint]:
+    for group, share in enumerate(setup.arbitration.shares().tolist() if setup.arbitration else ()):
+        (name, _, load), packets = workload.streams[group], tally.packets[group].sum()
+        latency = _mean_cycles(tally.latency[group], packets, tally.ticks)
+        offered = load if workload.message is None else None
+        yield ClassPoint(name, share, offered, float(per_packet[group] * packets), latency)
+
+
 def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, observed: _Observed) -> Point:
     ticks, closed, frozen = machine.ticks, workload.message is not None, bool(observed.deadlock)
-    streams, offers, (broadcasts, broadcast_latency) = workload.streams, machine.offers, tally.broadcasts()
-
-    def mean(total: Array, count: int) -> float | None:
-        return float(total.sum() / count / ticks) if count else None
-
-    def microseconds(cycles: float | None) -> float | None:
-        return None if cycles is None else cycles * setup.cycle_ns / 1000
-
-    per_packet = np.array([setup.router.packet_flits / offer.senders / observed.cycles for offer in offers])
+    broadcasts, broadcast_latency = tally.broadcasts()
+    per_packet = np.array([setup.router.packet_flits / offer.senders / observed.cycles for offer in machine.offers])
     by_batch = per_packet @ tally.packets + per_packet[0] * broadcasts
-    offered, accepted = sum(stream.load for stream in streams), float(by_batch.sum())
-    latency, tail = mean(tally.latency, tally.packets.sum()), tally.percentile(0.99)
+    offered, accepted = sum(stream.load for stream in workload.streams), float(by_batch.sum())
+    latency, tail = _mean_cycles(tally.latency, tally.packets.sum(), ticks), tally.percentile(0.99)
     with np.errstate(invalid="ignore"):
         latency_by_batch = tally.latency.sum(axis=0) / tally.packets.sum(axis=0) / ticks
     behind = observed.behind > max(_BEHIND, _BEHIND_PACKETS * setup.router.packet_flits / observed.cycles)
     completion = observed.cycles if closed and not frozen else None
-    hot = np.array([offer.hot is not None for offer in offers])
-    spared = (tally.packets.sum(axis=1) - tally.to_first_host) @ hot * setup.router.packet_flits / observed.cycles
-    spared_offer = np.array([offer.victims * stream.load for offer, stream in zip(offers, streams, strict=True)]) @ hot
-    classes = [
-        ClassPoint(
-            streams[group].name,
-            float(share),
-            None if closed else streams[group].load,
-            float(per_packet[group] * tally.packets[group].sum()),
-            mean(tally.latency[group], tally.packets[group].sum()),
-        )
-        for group, share in enumerate(setup.arbitration.shares() if setup.arbitration else ())
-    ]
     busiest, links, hops = _links(setup, machine, observed)
     return Point(
         offered=None if closed else offered,
@@ -145,15 +148,15 @@ def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, obs
         latency=latency,
         latency_error=None if closed or frozen else batch_error(latency_by_batch),
         latency_p99=tail,
-        latency_us=microseconds(latency),
-        latency_p99_us=microseconds(tail),
+        latency_us=setup.microseconds(latency),
+        latency_p99_us=setup.microseconds(tail),
         served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind, 0),
         saturated=frozen or behind or (busiest.use >= _NO_REST and not closed),
         completion=completion,
-        completion_us=microseconds(completion),
-        broadcast_latency=mean(broadcast_latency, len(broadcast_latency)),
-        victims=float(spared / spared_offer) if spared_offer and not closed else None,
-        classes=tuple(classes),
+        completion_us=setup.microseconds(completion),
+        broadcast_latency=_mean_cycles(broadcast_latency, len(broadcast_latency), ticks),
+        victims=None if closed else _victims(workload, machine, tally, observed.cycles),
+        classes=tuple(_classes(setup, workload, tally, per_packet)),
         busiest_link=busiest,
         links=links,
         packets=int(tally.packets.sum()),

@@ -35,7 +35,7 @@ class Offer(NamedTuple):
 
     senders: float  # in units of the busiest
     victims: float  # the part of that which does not go to the hotspot
-    hot: int | None
+    has_hotspot: bool
     packets: int  # of a closed loop
 
 
@@ -102,8 +102,8 @@ def _fill(sources: Records, stream: Stream, workload: Workload, router: Router, 
         sources["budget"] = sending * _ENDLESS
         with np.errstate(divide="ignore"):
             sources["gap_scale"][sending] = 1 / np.log1p(-rate[sending] * stream.load / router.packet_flits)
-    spared = rows["weight"][rows["first"] != flows.hot] / busiest
+    spared = rows["weight"][rows["first"] > 0] / busiest
     # Whole numbers add up the same in any order.
     sums = [int(np.round(each * 2**32).astype(np.int64).sum()) for each in (rate, spared)]
     senders, victims, total_packets = team.total(np.array([*sums, sources["budget"].sum() if closed else 0]))
-    return rows, Offer(senders / 2**32, victims / 2**32, flows.hot, int(total_packets))
+    return rows, Offer(senders / 2**32, victims / 2**32, flows.has_hotspot, int(total_packets))

@@ -22,7 +22,7 @@ class Flows(NamedTuple):
     amount: Array | float = 1.0
     in_order: bool | None = None  # rather than drawn by lot; by default, only in a closed loop
     rounds: int = 1  # each of which waits for what the one before brings
-    hot: int | None = None  # the host that the others' traffic suffers from
+    has_hotspot: bool = False  # at host 0
 
 
 class Asked(NamedTuple):
@@ -110,7 +110,7 @@ def _around_hotspot(asked: Asked, to_hot: Array) -> Flows:
     hosts, others = asked.hosts, asked.network.hosts - 1
     amounts = np.c_[to_hot, (1 - to_hot) / np.maximum(others - (hosts > 0), 1)].ravel()
     ranges = np.tile([0, 1], len(hosts)), np.tile([1, others], len(hosts))
-    return Flows(np.repeat(hosts, 2), *ranges, amounts, in_order=False, hot=0)
+    return Flows(np.repeat(hosts, 2), *ranges, amounts, in_order=False, has_hotspot=True)
 
 
 def all_to_all(asked: Asked) -> Flows:
