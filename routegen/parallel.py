@@ -48,10 +48,15 @@ def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "routegen")
 
 
-def spread(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`[job(item) for item in items]` on all cores. Inside a job it runs on that job's thread."""
+def stop_if_abandoned() -> None:
+    """Long jobs call this now and then, as Ctrl-C reaches only the main thread."""
     if _thread.abandoned and _thread.abandoned.is_set():
         raise _Abandoned
+
+
+def spread(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[job(item) for item in items]` on all cores. Inside a job it runs on that job's thread."""
+    stop_if_abandoned()
     threads = cores()
     if _thread.abandoned or min(threads, len(items)) < 2:
         return [job(item) for item in items]
@@ -60,8 +65,7 @@ def spread(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]
 
     def work(item: Item) -> Result:
         _thread.abandoned = abandoned
-        if abandoned.is_set():
-            raise _Abandoned
+        stop_if_abandoned()
         return job(item)
 
     futures = [_pool(threads, os.getpid()).submit(work, item) for item in items]

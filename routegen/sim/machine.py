@@ -8,6 +8,7 @@ import numpy as np
 from routegen.arrays import Records
 from routegen.errors import InputError
 from routegen.limits import MAX_LANES, MAX_TICKS
+from routegen.parallel import stop_if_abandoned
 from routegen.ranks import Team
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.kernel import state as records
@@ -127,6 +128,7 @@ class Machine:
         while self.now < end:
             until = min(end, self.now + self.lookahead)
             while self.now < until:
+                stop_if_abandoned()
                 self._make_room()
                 advance(self.state, self.rules, self.routes, self.steering, self.arbiter, until)
             if self.neighbours:

@@ -120,7 +120,7 @@ def runs_of(job: Callable[[Case], Result], cases: Sequence[Case], hosts: int) ->
     """Side by side on all ranks and cores; or, if they are large or too few for that, in turn and each split up."""
     if hosts > _LARGE or len(cases) < team().size:
         return [job(case) for case in cases]
-    return spread_over_ranks(job, cases)
+    return spread_over_ranks(job, cases, "Simulating")
 
 
 def _check(

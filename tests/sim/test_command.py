@@ -1,5 +1,11 @@
 import csv
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +14,7 @@ from routegen.formats import lfts
 from routegen.sim.settings import Router
 from tests.conftest import ROOT
 from tests.support.fabrics import shortest_paths
+from tests.support.opensm import wait_for
 
 BUNDLE = ROOT / "tests" / "bundle" / "format-1"
 
@@ -83,3 +90,24 @@ def test_bad_settings_end_with_a_message(cli, tmp_path, arguments, cause):
 def test_settings_that_make_no_sense_are_refused(options, cause):
     with pytest.raises(routegen.InputError, match=cause):
         routegen.simulate("torus:4x4", **options)
+
+
+def test_ctrl_c_ends_runs_on_other_threads():
+    script = """
+import routegen
+routegen.simulate("mesh:2", loads=0.1)
+with routegen.progress.listening(lambda *_: print(flush=True)):
+    routegen.simulate("mesh:16x16", loads=[0.1, 0.2], cycles=10**9)
+"""
+    env = os.environ | {"ROUTEGEN_THREADS": "2", "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as run:
+        try:
+            run.stdout.readline()
+            wait_for(lambda: len(list(Path(f"/proc/{run.pid}/task").iterdir())) > 2, "its threads")
+            time.sleep(0.5)
+            run.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
