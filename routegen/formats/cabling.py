@@ -93,4 +93,6 @@ def whole_line(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
 
 
 def broken_line(text: str, source: str, line: int) -> InputError:
+    if len(text.strip()) > _LONGEST_LINE:
+        return InputError(f"this line is over the limit of {_LONGEST_LINE:,} characters", source, line)
     return InputError(f"this line is not whole: {text.strip()[:80]}. {CUT_OFF}", source, line)

@@ -57,7 +57,7 @@ def report_with(**entries):
 
 REFUSED = [
     ("port list", lambda: b"CA 6 0 0x0200000200000002 4x QDR - SW 8 3 0x0200000100000000 ( 'a' - 'b' )", ":1: .*port"),
-    ("iblinkinfo", lambda: b'"a" 1 1[ ] ==( )==> 1 1[ ] "" (' * 3000 + b"x", ":1: this line is not whole"),
+    ("iblinkinfo", lambda: b'"a" 1 1[ ] ==( )==> 1 1[ ] "" (' * 3000 + b"x", ":1: this line is over the limit"),
     ("edge list", lambda: b"a b {1, 2}", ":1: expected"),
     ("edge list", lambda: b"a b {" + b"-" * 50_000 + b"1: 1}", ":1: expected"),
     ("graphml", lambda: re.sub(rb"<(node|edge).*\n", b"", samples.GRAPHML), "no node"),
