@@ -85,32 +85,35 @@ class _Cube:
         self.unicasts, self.broadcasts = self.created * (1 - broadcast), self.created * broadcast
         self.own = self.unicasts + self.broadcasts * dimensions
         self.relayed = self.broadcasts * (self.nodes - 1 - dimensions)
+        self.copies = 1 - self.unicasts / (self.own + self.relayed)  # their share of all packets
         self.first_hops = (self.own + self.relayed) / dimensions
         self.later_hops = self.unicasts * (self.distance - 1) / dimensions
 
     def latencies(self) -> Latencies:
         unicast, root, relay = self._settle()
-        copies = root.service(self.packet).repeated(self.dimensions)
-        message = Delay.mixed([(1 - self.share, unicast.service(self.packet)), (self.share, copies)])
+        batch = root.service(self.packet).repeated(self.dimensions)
+        message = Delay.mixed([(1 - self.share, unicast.service(self.packet)), (self.share, batch)])
         queue = queue_wait(self.created, message)
         latency = self.router.zero_load_latency(self.distance + 1) + (queue + unicast.turn + unicast.waiting).mean
         if not self.broadcasts:
             return Latencies(latency)
         senders = root.sender(queue), relay.sender(self._relay_queue(relay.service(self.packet)))
         tree = Tree(self.dimensions, self.router.packet_flits, self.router.zero_load_latency(2), *senders)
-        broadcast = tree.latency(self.broadcasts * self.nodes, 1 - self.unicasts / (self.own + self.relayed))
+        broadcast = tree.latency(self.broadcasts * self.nodes, self.copies)
         return Latencies(latency if self.unicasts else None, broadcast)
 
     def _settle(self) -> tuple[_Journey, _Journey, _Journey]:
         """The journeys of a unicast, of a root's copy and of a relayed one, at the fixed point."""
         lane = own = relay = self.packet  # for how long a packet holds a lane, or the head of its host's FIFO
+        turn = relay_turn = Delay()
         for _ in range(_ROUNDS):
             routes, before = self._routes(lane), (lane, own, relay)
-            turn = self._turn(self.own, own, self.created / self.own, self.relayed)
+            turn = self._turn(self.own, own, self.created / self.own, self.relayed, relay_turn)
+            relay_turn = self._turn(self.relayed, relay, _FIRST_COPIES, self.own, turn)
             journeys = {hops: self._journey(turn, route, self.relayed) for hops, route in routes.items()}
             mixes = (zip(self.distances.values(), part, strict=True) for part in zip(*journeys.values(), strict=True))
             unicast, root = _Journey(*map(Delay.mixed, mixes)), journeys[1]
-            passed_on = self._journey(self._turn(self.relayed, relay, _FIRST_COPIES, self.own), routes[1], self.own)
+            passed_on = self._journey(relay_turn, routes[1], self.own)
 
             part = self.unicasts / self.own
             own = Delay.mixed([(part, unicast.service(self.packet)), (1 - part, root.service(self.packet))])
@@ -137,13 +140,23 @@ class _Cube:
             cases = (busy, wait_if_busy(rivals, self.packet)), ((1 - busy) * stalled**lanes, lane_wait)
             return _Hop(Delay.mixed(cases).sometimes(others_closed), busy)
 
-        # The host's link. An input on which a worm is stalled adds no more to its queue; one with deep buffers does.
-        arriving = self.own + self.relayed
-        others = arriving * (1 - 1 / self.dimensions)
-        last_wait = wait_if_busy(others if self.span else arriving, self.packet)
-        last = _Hop(last_wait.sometimes(others * flits), others * flits)
+        last = self._last_hop()
         later = [hop(channel - self.later_hops / (self.dimensions - 1), choices) for choices in self.distances]
         return {hops: [hop(self.later_hops, hops), *reversed(later[: hops - 1]), last] for hops in self.distances}
+
+    def _last_hop(self) -> _Hop:
+        """The link to the host. Its queue grows less if a worm that waits stops its input from sending more."""
+        arriving, flits = self.own + self.relayed, self.packet.mean
+        others = arriving * (1 - 1 / self.dimensions)
+        if not self.span:
+            return _Hop(wait_if_busy(arriving, self.packet).sometimes(others * flits), others * flits)
+        # A copy stops its very sender, so each that waits leaves one neighbour fewer to add to the queue.
+        growth = 1.0
+        for neighbours in range(1, self.dimensions - 1):
+            growth = 1 + growth * neighbours * arriving * flits / self.dimensions
+        among_unicasts, among_copies = (wait_if_busy(rate, self.packet) for rate in (others, (1 - 1 / growth) / flits))
+        wait = Delay.mixed([(1 - self.copies, among_unicasts), (self.copies, among_copies)])
+        return _Hop(wait.sometimes(others * flits), others * flits)
 
     def _journey(self, turn: Delay, route: Sequence[_Hop], other_fifo: float) -> _Journey:
         """Lanes share a link: one that a stalled worm leaves idle may be sending another packet when it moves again."""
@@ -168,14 +181,14 @@ class _Cube:
             for at in range(1, hops + 1)
         )
 
-    def _turn(self, rate: float, service: Delay, leading: float, other_rate: float) -> Delay:
+    def _turn(self, rate: float, service: Delay, leading: float, other_rate: float, other_turn: Delay) -> Delay:
         """A FIFO's wait for the host's link, which it shares with the other. A share `leading` begin their batches."""
         if rate * service.mean >= 1:
             raise Overloaded
-        # A packet that comes to an empty FIFO finds the rest of a rival, and one that follows another a whole one.
+        # A packet that comes to an empty FIFO may find a rival being sent; one that follows another, a rival waiting.
         fresh = (1 - rate * service.mean) * leading
-        rival = Delay.mixed([(fresh, residual(self.packet)), (1 - fresh, self.packet)])
-        return rival.sometimes(other_rate * self.packet.mean)
+        sending, ready = other_rate * self.packet.mean, other_rate * (self.packet + other_turn).mean
+        return Delay.mixed([(fresh * sending, residual(self.packet)), ((1 - fresh) * ready, self.packet)])
 
     def _relay_queue(self, copy: Delay) -> Delay:
         """Copies arrive spaced out by the queues before, so of M/G/1's wait only the part from uneven batches stays."""
