@@ -39,9 +39,8 @@ def cases():
 
     for nodes, lanes, packet in product(PACKET_TIMES, (2, 3, 4), (32, 64)):
         yield f"broadcast nodes={nodes} lanes={lanes} packet={packet}", broadcast_case(nodes, lanes, packet)
-    others = ("share", 0), ("share", 0.002), ("share", 0.1), ("buffer", 16), ("buffer", 32)
-    for nodes, (setting, value) in product((64, 256), others):
-        yield f"broadcast other nodes={nodes} {setting}={value}", broadcast_case(nodes, **{setting: value})
+    for setting, value in ("share", 0), ("share", 0.1), ("buffer", 16), ("buffer", 32):
+        yield f"broadcast other nodes=64 {setting}={value}", broadcast_case(64, **{setting: value})
 
 
 def measure(model, cycles):
@@ -51,7 +50,7 @@ def measure(model, cycles):
     """
     case = model()
     run = partial(routegen.simulate, case.shape, router=case.router, broadcast=case.broadcast, cycles=cycles)
-    if case.router.wormhole:  # a search would start far too high, and take most of the time
+    if case.broadcast and case.nodes > 64:  # a search would start far too high, and take most of the time
         (overloaded,) = run(loads=min(1.15 * case.saturation, 1)).points
         assert overloaded.saturated
         saturation = overloaded.served
