@@ -95,7 +95,7 @@ def cell(job, folder, words, small, small_words, timeout):
     command, call = job
     if not (by_command := run([*CLI, *command.format(**words).split()], folder, timeout)):
         return f"over {timeout:.0f}"
-    if call is None or ("generate" in call and ":" not in words["shape"]):
+    if call is None or not small_words or ("generate" in call and ":" not in words["shape"]):
         return f"{by_command[0]:.2f} / - / {by_command[1]:,.0f}"
     calls = small, call.format(**small_words), folder, call.format(**words)
     by_call = run([sys.executable, "-c", CALL, *calls], folder, 2 * timeout)
@@ -136,6 +136,7 @@ def main():
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each command")
     parser.add_argument("--jobs", nargs="*", default=[*JOBS, *WITHOUT_A_FABRIC])
     parser.add_argument("--no-cold", action="store_true")
+    parser.add_argument("--no-calls", action="store_true", help="time the command line only")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         small, jobs = Path(scratch, "small"), {name: (JOBS | WITHOUT_A_FABRIC)[name] for name in arguments.jobs}
@@ -148,9 +149,10 @@ def main():
         unit = min(run([sys.executable, "-c", "import numba"], small, 60)[0] for _ in range(5))
         for number, fabric in enumerate(arguments.fabrics):
             words = prepare(fabric, folder := Path(scratch, str(number)))
+            calls = {} if arguments.no_calls else small_words
             for name, job in jobs.items():
                 runs = name in JOBS or not number
-                rows[name].append(cell(job, folder, words, small, small_words, arguments.timeout) if runs else "")
+                rows[name].append(cell(job, folder, words, small, calls, arguments.timeout) if runs else "")
                 print(fabric, name, rows[name][-1], file=sys.stderr, flush=True)
                 shutil.rmtree(folder / "check", ignore_errors=True)
                 if name == "verify" and len(routegen.read_fabric(folder / "dump").hosts) > 10_000:

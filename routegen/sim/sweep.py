@@ -94,7 +94,7 @@ def _sweep(
         return runs_of(lambda load: run(setup, workload(load)), some, setup.network.hosts)
 
     with stopwatch() as elapsed:
-        saturation, probes = _search(run_all, setup) if search or loads is None else (None, [])
+        saturation, probes = _search(run_all, setup, workload(1).broadcast) if search or loads is None else (None, [])
         if loads is None:
             loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(loads), elapsed()
@@ -159,15 +159,16 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
     return int(warmup), int(cycles)
 
 
-def _search(run_all: Runner, setup: Setup) -> tuple[float, list[Point]]:
+def _search(run_all: Runner, setup: Setup, broadcast: float) -> tuple[float, list[Point]]:
     """What all got of the highest load that did not saturate, and the runs that closed in on it, two at a time."""
     probes: dict[float, Point] = {}
-    loads = [0.25, 1.0]
+    most = 1 / (1 + broadcast * (setup.network.hosts - 2))  # which fills every host's cable
+    loads = [most / 4, most]
     for _ in steps("Searching for the saturation point", range(_ROUNDS)):
         probes |= zip(loads, run_all(loads), strict=True)
         high = min((load for load, point in probes.items() if point.saturated), default=math.inf)
         low = max((load for load in probes if load < high), default=0)
-        if min(high, 1) <= low * _PRECISION:
+        if min(high, most) <= low * _PRECISION:
             break
         # What the worst-off host got of too high a load is a good first guess.
         guess = 0.8 * high * (probes[high].served or 0) / (probes[high].offered or 1)
