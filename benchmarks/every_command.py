@@ -74,6 +74,8 @@ def run(command, folder, timeout, **variables):
             return None
         if process.returncode and (process.returncode != 1 or "diff" not in command):
             raise SystemExit(f"{command}: {errors.read().decode()}")
+        if not variables and b"Compiling" in errors.read():  # a kernel that the small fabric did not need
+            return run(command, folder, timeout)
         return seconds, usage.ru_maxrss / 1024, printed.read()
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from routegen.cli.common import AsJson, progress_shown, show
-from routegen.cli.simulate import PlotFile, checked_plot
+from routegen.cli.simulator_options import PlotFile, checked_plot
 
 
 def dimensions(

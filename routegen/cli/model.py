@@ -4,7 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from routegen.cli.common import AsJson, Command, progress_shown, show
-from routegen.cli.simulate import PlotFile, checked_plot, parse_loads
+from routegen.cli.simulator_options import (
+    BufferFlits,
+    Delay,
+    Loads,
+    OutputFlits,
+    PacketFlits,
+    PlotFile,
+    checked_plot,
+    parse_loads,
+)
 from routegen.limits import MAX_LANES
 from routegen.sim.settings import WORMHOLE_ROUTER, Router
 
@@ -13,13 +22,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="model", no_args_is_help=True, help="Latency and saturation from an analytical model.")
 
-Loads = Annotated[
-    list[str] | None,
-    typer.Option(metavar="L ...", help="Flits per host per cycle, or FIRST:LAST:STEP.  [default: below saturation]"),
-]
-PacketFlits = Annotated[int, typer.Option("--packet-flits", "--packet")]
-BufferFlits = Annotated[int, typer.Option("--buffer-flits", "--buffer", help="For each lane of each input.")]
-Delay = Annotated[int, typer.Option(help="In cycles.")]
 Compare = Annotated[bool, typer.Option("--compare", help="Simulate the same case, and give the differences.")]
 Cycles = Annotated[int | None, typer.Option(help="To simulate at each load, with --compare.")]
 Seed = Annotated[int, typer.Option(help="For --compare.")]
@@ -29,7 +31,7 @@ Seed = Annotated[int, typer.Option(help="For --compare.")]
 def router(
     shape: Annotated[str, typer.Argument(metavar="SHAPE", help="A torus or mesh.")] = "torus:8x8",
     load: Loads = None,
-    output_flits: Annotated[int, typer.Option(help="Give each output a buffer of this size.")] = 0,
+    output_flits: OutputFlits = 0,
     packet_flits: PacketFlits = Router.packet_flits,
     buffer_flits: BufferFlits = Router.buffer_flits,
     switch_delay: Delay = Router.switch_delay,

@@ -1,45 +1,21 @@
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from routegen.cli.common import AsJson, CablingFile, progress_shown, show
+from routegen.cli.simulator_options import (
+    BufferFlits,
+    Delay,
+    Loads,
+    OutputFlits,
+    PacketFlits,
+    PlotFile,
+    checked_plot,
+    parse_loads,
+)
 from routegen.errors import InputError
 from routegen.sim.settings import Router
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_MOST_LOADS = 1000
-
-PlotFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a plot: .svg, .png or .pdf.")]
-
-
-def checked_plot(path: str | None) -> "Callable[[Figure], None] | None":
-    """How to save a plot there. A wrong name is refused before the work, not after."""
-    if not path:
-        return None
-    from routegen.report.plots import plot_format, save_plot
-
-    plot_format(path)
-    return lambda figure: save_plot(figure, path)
-
-
-def _loads(text: str) -> list[float]:
-    try:
-        if ":" not in text:
-            return [float(each) for each in text.replace(",", " ").split()] or [float(text)]
-        first, last, step = map(float, text.split(":"))
-        if 0 <= (steps := (last - first) / step + 1e-9) < _MOST_LOADS:
-            return [round(first + step * each, 9) for each in range(int(steps) + 1)]
-    except (ValueError, ZeroDivisionError):
-        pass
-    raise InputError(f"{text!r} is no load; write 0.3, or FIRST:LAST:STEP for up to {_MOST_LOADS:,} loads")
-
-
-def parse_loads(texts: list[str] | None) -> list[float] | None:
-    return [each for text in texts for each in _loads(text)] if texts else None
 
 
 def simulate(
@@ -48,12 +24,7 @@ def simulate(
     ],
     fabric: CablingFile = None,
     traffic: Annotated[str, typer.Option(metavar="T", help="A pattern, or a CSV file.")] = "uniform",
-    load: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="L ...", help="Flits per host per cycle, or FIRST:LAST:STEP.  [default: up to saturation]"
-        ),
-    ] = None,
+    load: Loads = None,
     saturation: Annotated[bool, typer.Option("--saturation", help="Search for the saturation point too.")] = False,
     message: Annotated[
         float | None, typer.Option(metavar="BYTES", help="Close the loop: send so much, and report the time taken.")
@@ -63,18 +34,16 @@ def simulate(
     seed: int = 1,
     to_self: Annotated[bool, typer.Option("--to-self", help="A host may pick itself as destination.")] = False,
     switching: Annotated[str, typer.Option(help="cut-through or wormhole.")] = Router.switching,
-    packet_flits: Annotated[int, typer.Option("--packet-flits", "--packet")] = Router.packet_flits,
-    buffer_flits: Annotated[
-        int, typer.Option("--buffer-flits", "--buffer", help="For each lane of each input.")
-    ] = Router.buffer_flits,
+    packet_flits: PacketFlits = Router.packet_flits,
+    buffer_flits: BufferFlits = Router.buffer_flits,
     flit_bytes: int = Router.flit_bytes,
-    switch_delay: Annotated[int, typer.Option(help="In cycles, like the next three.")] = Router.switch_delay,
-    link_delay: int = Router.link_delay,
-    credit_delay: Annotated[int, typer.Option(help="On top of the link's.")] = Router.credit_delay,
-    packet_gap: Annotated[int, typer.Option(help="Idle time between two packets on a lane.")] = Router.packet_gap,
+    switch_delay: Delay = Router.switch_delay,
+    link_delay: Delay = Router.link_delay,
+    credit_delay: Delay = Router.credit_delay,
+    packet_gap: Annotated[int, typer.Option(help="Idle cycles between two packets on a lane.")] = Router.packet_gap,
     cable_delays: Annotated[str | None, typer.Option(metavar="FILE", help="CSV of switch, switch, cycles.")] = None,
     rate: Annotated[str | None, typer.Option(help="Of a shape's cables.  [default: 4xEDR]")] = None,
-    output_flits: Annotated[int, typer.Option(help="Give each output a buffer of this size.")] = 0,
+    output_flits: OutputFlits = 0,
     adaptive_lanes: Annotated[int, typer.Option(help="Route adaptively on so many more lanes.")] = 0,
     set_aside: Annotated[int, typer.Option(help="Queues for congested flows at each input.")] = 0,
     broadcast: Annotated[float, typer.Option(help="The share of messages that go to all hosts.")] = 0,

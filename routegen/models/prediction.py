@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from routegen.sim.settings import Router, require_load
+from routegen.sim.settings import Router, checked_loads
 
 _SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # of the saturation point
 _HALVINGS = 9
@@ -88,9 +88,7 @@ def sweep(
         except Overloaded:
             return Estimate(load, True, None, None)
 
-    given = [] if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
-    for load in given:
-        require_load(load)
+    given = [] if loads is None else checked_loads(loads)
     low, high = 0.0, float(ceiling)
     while high - low > high / 2**_HALVINGS:
         middle = (low + high) / 2

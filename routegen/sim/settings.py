@@ -1,5 +1,6 @@
 """What a user may set about the simulated switches and traffic classes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 
@@ -29,6 +30,13 @@ def require_whole(name: str, value: object, least: int, most: int) -> None:
 def require_load(load: float) -> None:
     if not 0 < load <= 1:
         raise InputError(f"a load is a share of a host's line rate, above 0 and at most 1, not {load:g}")
+
+
+def checked_loads(loads: float | Iterable[float]) -> list[float]:
+    listed = [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
+    for load in listed:
+        require_load(load)
+    return listed
 
 
 @dataclass(frozen=True)

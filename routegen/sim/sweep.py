@@ -16,7 +16,7 @@ from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.network import Network
 from routegen.sim.results import Point, Simulation
 from routegen.sim.run import Setup, run
-from routegen.sim.settings import Router, require_load, require_whole
+from routegen.sim.settings import Router, checked_loads, require_whole
 from routegen.sim.sources import Stream, Workload
 from routegen.sim.subject import Subject, network_of
 from routegen.sim.tally import BATCHES
@@ -60,7 +60,7 @@ def simulate(
     `compare` does the same once more with plain switches: input buffers, static routes and no set-aside queues.
     """
     router = router or Router()
-    given = None if loads is None else [float(each) for each in (loads if isinstance(loads, Iterable) else [loads])]
+    given = None if loads is None else checked_loads(loads)
     arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
     _check(router, given, find_saturation, message, broadcast, arbitration)
     if compare and router == router.plain:
@@ -131,8 +131,6 @@ def _check(
     broadcast: float,
     arbitration: Arbitration | None,
 ) -> None:
-    for load in loads or ():
-        require_load(load)
     if not 0 <= broadcast <= 1:
         raise InputError(f"the share of broadcasts is from 0 to 1, not {broadcast:g}")
     if message is not None and not 0 < message < math.inf:

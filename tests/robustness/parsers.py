@@ -19,7 +19,7 @@ from routegen.bundle import layout
 from routegen.bundle.deploy import deploy_commands
 from routegen.bundle.read import reading
 from routegen.bundle.write import Destination
-from routegen.cli.simulate import _loads
+from routegen.cli.simulator_options import _loads
 from routegen.errors import InputError, RoutegenError
 from routegen.fabric import Kind, Link, Port
 from routegen.fabric.generate import SHAPES, _seeded, parse_shape
