@@ -40,10 +40,8 @@ JOBS = {
     "watch": ("watch bundle --file dump --reload true --once", "next(watch('bundle', 'true', file='dump'))"),
     "repair": ("repair cut bundle -o mended", "repair_bundle('cut', 'bundle', 'mended')"),
     "diff": ("diff bundle mended", "diff(read_bundle('bundle'), read_bundle('mended'))"),
-    "install": (
-        "install mended --reload true --settle 0 --drained",
-        "install('mended', 'true', settle=0, drained=True)",
-    ),
+    # A second call would find its work done.
+    "install": ("install mended --reload true --settle 0 --drained", None),
 }
 WITHOUT_A_FABRIC = {
     "engines": ("engines", None),
@@ -120,11 +118,12 @@ def write():
 from pathlib import Path
 routing, tables = routegen.read_bundle("bundle"), "bundle/" + layout.TABLES
 routegen.verify(routing)
-copy = timed(lambda: subprocess.run(["cp", tables, "copied"], check=True)); os.unlink("copied")
-synced = timed(lambda: subprocess.run(f"cp {tables} copied && sync copied", shell=True, check=True))
-os.unlink("copied")
+def copy():
+    seconds = timed(lambda: subprocess.run(["cp", tables, "copied"], check=True))
+    os.unlink("copied")
+    return seconds
 jobs = write, lambda: lfts.read(tables, routing.fabric), lambda: routegen.verify(routing)
-print(os.path.getsize(tables) / 2**20, copy, synced, *map(timed, jobs))
+print(os.path.getsize(tables) / 2**20, min(copy(), copy()), *map(timed, jobs))
 """
     printed = run([sys.executable, "-c", script], folder, 3600)[2]
     shutil.rmtree(folder / "written")
@@ -164,7 +163,7 @@ def main():
     print("| Command | First run | " + " | ".join(f"`{each}`" for each in arguments.fabrics) + " |")
     print("|---" * (len(arguments.fabrics) + 2) + "|")
     print("".join(f"| `{name}` | {' | '.join(cells)} |\n" for name, cells in rows.items()))
-    print("| Fabric | MiB | `cp` | `cp` and `sync` | Write | Read | Verify |\n" + "|---" * 7 + "|")
+    print("| Fabric | MiB | `cp` | Write | Read | Verify |\n" + "|---" * 6 + "|")
     print("".join(f"| `{fabric}` | {cells} |\n" for fabric, cells in files.items()))
 
 

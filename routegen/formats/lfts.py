@@ -67,7 +67,12 @@ def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) ->
     table = np.full((len(fabric.switches), lids), NO_ROUTE, np.uint8)
     closed: dict[int, bool] = {}
     for source in steps("Reading the tables", sources):
-        _read_file(source, fabric, table, closed)
+        for switch, earlier in _read_file(source, fabric, table, closed).items():
+            if not np.array_equal(earlier, table[switch]):
+                cause = (
+                    f"an earlier file has another table for {fabric.label(fabric.switches[switch].guid)}; remove one"
+                )
+                raise InputError(cause, name_of(source))
     if not closed:
         raise InputError("there is no `Unicast lids` or `dump_ucast_routes` line, so this holds no tables", name)
     # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.
@@ -79,8 +84,10 @@ def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) ->
     return np.ascontiguousarray(table.T), damaged
 
 
-def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, bool]) -> None:
-    """The text is streamed, and a kernel reads each run of entries."""
+def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, bool]) -> dict[int, Bytes]:
+    """A kernel reads each run of entries as they stream by. Returns other files' whole tables that it replaced."""
+    replaced: dict[int, Bytes] = {}
+    whole_before = {switch for switch, is_closed in closed.items() if is_closed}
     switch, line, rest = None, np.ones(1, np.int32), b""
     size, passed_over, most_passed_over = 0, 0, MAX_SPARE_LINES + 16 * len(table)
     with opened(source) as stream:
@@ -102,12 +109,15 @@ def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, b
                 if heading := _HEADING.search(other):
                     if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
                         raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), line[0])
+                    if switch in whole_before:
+                        replaced.setdefault(switch, table[switch].copy())
                     table[switch], closed[switch] = NO_ROUTE, False
                 elif switch is not None and b"lids dumped" in other.lower():
                     closed[switch] = True
                 elif is_entry and b"unreachable" not in other.lower():
                     raise InputError("this is not a LID and a port in a switch's table", name_of(source), line[0])
                 at, line[0] = at + len(other) + 1, line[0] + 1
+    return replaced
 
 
 @kernel

@@ -53,3 +53,14 @@ def test_a_name_cannot_break_or_fake_a_line():
     lines = text_of(shortest_paths(fabric)).splitlines()
     assert len(lines) == 2 * 5
     assert all(len(line) < 1000 and line.count(b"guid 0x") == 1 for line in lines)
+
+
+def test_two_files_may_hold_the_same_table_for_a_switch_but_not_different_ones(tmp_path):
+    fabric = routegen.generate("mesh:2")
+    table = f"Unicast lids of switch guid {fabric.switches[0].guid:#018x}:\n0x0001 %03d\n1 lids dumped\n"
+    (tmp_path / "a").write_text(table % 1)
+    (tmp_path / "b").write_text(table % 1)
+    assert routegen.read_tables(fabric, tmp_path).ports[1, 0] == 1
+    (tmp_path / "b").write_text(table % 2)
+    with pytest.raises(routegen.InputError, match=r"b: an earlier file has another table for .sw-0"):
+        routegen.read_tables(fabric, tmp_path)
