@@ -15,13 +15,15 @@ from routegen.arrays import Array, Bytes
 from routegen.errors import InputError, RoutegenError
 from routegen.parallel import cores, slices, spread
 from routegen.progress import steps
+from routegen.text import printable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # What MPICH, Open MPI and Slurm tell the processes that they start.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_GRACE_SECONDS = 3
+_GRACE_SECONDS = 10
+_PASSING_ON_SECONDS = 0.5  # the launcher drops what it has not passed on when the job is aborted
 
 
 class Team:
@@ -97,9 +99,12 @@ def on_all_ranks() -> Iterator[Team]:
         time.sleep(_GRACE_SECONDS if everyone.rank and isinstance(error, RoutegenError) else 0)
         if not isinstance(error, RoutegenError | MemoryError | KeyboardInterrupt):
             traceback.print_exc()
-        print(f"routegen: rank {everyone.rank}: {str(error) or type(error).__name__}", file=sys.stderr, flush=True)
-        everyone.world.Abort(error.exit_code if isinstance(error, RoutegenError) else 2)
-        raise
+        print(printable(f"routegen: rank {everyone.rank}: {str(error) or type(error).__name__}"), file=sys.stderr)
+        sys.stderr.flush()
+        time.sleep(_PASSING_ON_SECONDS)
+        code = error.exit_code if isinstance(error, RoutegenError) else 2
+        everyone.world.Abort(code)
+        os._exit(code)  # MPICH's abort may return before the launcher has killed this rank
     finally:
         _team.reset(token)
 

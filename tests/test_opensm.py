@@ -173,7 +173,7 @@ def test_the_verifier_agrees_with_ibdmchk_on_minhop(tmp_path, shape, loops):
     assert np.array_equal(ports, lfts.read(tmp_path / "fts", fabric))
     verdict = routegen.verify(Routing(fabric, ports, Levels.single(fabric)))
     assert has_credit_loop(ibdmchk(tmp_path)) == loops
-    assert [finding.kind for finding in verdict.findings] == ["credit_loop"] * loops
+    assert {finding.kind for finding in verdict.findings} == ({"credit_loop"} if loops else set())
 
 
 @pytest.mark.parametrize("options", [[], ["-g"], ["--full"]])

@@ -69,10 +69,8 @@ def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) ->
     for source in steps("Reading the tables", sources):
         for switch, earlier in _read_file(source, fabric, table, closed).items():
             if not np.array_equal(earlier, table[switch]):
-                cause = (
-                    f"an earlier file has another table for {fabric.label(fabric.switches[switch].guid)}; remove one"
-                )
-                raise InputError(cause, name_of(source))
+                label = fabric.label(fabric.switches[switch].guid)
+                raise InputError(f"an earlier file has another table for {label}; remove one", name_of(source))
     if not closed:
         raise InputError("there is no `Unicast lids` or `dump_ucast_routes` line, so this holds no tables", name)
     # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.

@@ -78,7 +78,7 @@ def test_on_tables_with_mixed_speeds_delays_and_lanes(kind, tmp_path_factory, se
     delays = {frozenset(pair): rng.randint(1, 9) for pair in zip(channels.src[::3], channels.dst[::3], strict=True)}
     listed = tmp_path_factory.mktemp("delays") / "delays.csv"
     listed.write_text("".join(f"{guid[one]},{guid[other]},{cycles}\n" for (one, other), cycles in delays.items()))
-    network, load = TableNetwork(routing, listed), rng.choice([0.1, 0.6, 1])
+    network, load = TableNetwork(routing, listed if delays else None), rng.choice([0.1, 0.6, 1])
     delivered, deadlock, _ = watched(network, router, load=load, seed=seed)
     assume(not deadlock)
     assert len(delivered) == 8 * network.hosts
