@@ -15,7 +15,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-_TURN_SECONDS = 75  # targets take turns, so that a run cut short has spread its time evenly
+_TURN_SECONDS = 300  # parsers take turns, so that a run cut short has spread its time evenly
 _HANG_SECONDS = 3
 _LONGEST_INPUT = 1 << 16
 _ROOT = str(Path(__file__).parents[2])
@@ -36,47 +36,45 @@ def _hang(*_):
     raise RuntimeWarning(f"no answer in {_HANG_SECONDS} seconds")
 
 
-def take_a_turn(target, folder):
-    """An input's first byte picks the parser. A fault is saved under the line that raised it, and fuzzing goes on."""
+def take_a_turn(name, folder):
+    """A fault is saved under the line that raised it, and fuzzing goes on."""
     import atheris
 
-    from tests.robustness.parsers import TARGETS, exercise
+    from tests.robustness.parsers import PARSERS, exercise
     from tests.robustness.samples import damaged
 
-    names, tally, scratch = list(TARGETS[target]), Counter(), tempfile.TemporaryDirectory()
-    for part in (target, "faults"):
+    tally, scratch = Counter(), tempfile.TemporaryDirectory()
+    for part in (name, "faults"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    for at, name in enumerate(names):
-        for number, sample in enumerate(TARGETS[target][name].samples()):
-            assert exercise(name, sample, Path(scratch.name)), (name, number)
-            (folder / target / f"sample-{at}-{number}").write_bytes(bytes([at]) + sample)
+    for number, sample in enumerate(PARSERS[name].samples()):
+        assert exercise(name, sample, Path(scratch.name)), (name, number)
+        (folder / name / f"sample-{number}").write_bytes(sample)
     _instrument(atheris)
     signal.signal(signal.SIGPROF, _hang)
     warnings.simplefilter("error")
     began = time.process_time()
 
     def one_input(data):
-        name = names[sum(data[:1]) % len(names)]
-        tally[name] += 1
+        tally["runs"] += 1
         try:
             signal.setitimer(signal.ITIMER_PROF, _HANG_SECONDS)
-            tally["accepted"] += exercise(name, data[1:], Path(scratch.name))
+            tally["accepted"] += exercise(name, data, Path(scratch.name))
         except Exception as error:
             frame = [each for each in traceback.extract_tb(error.__traceback__) if _ROOT in each.filename][-1]
             fault = folder / "faults" / f"{name} {type(error).__name__} {Path(frame.filename).stem} {frame.lineno}"
             if not fault.exists() or fault.stat().st_size > len(data):
-                fault.write_bytes(data[1:])
+                fault.write_bytes(data)
             tally["faults"] += 1
         signal.setitimer(signal.ITIMER_PROF, 0)
         if (spent := time.process_time() - began) > _TURN_SECONDS:
-            with (folder / f"{target}.turns").open("a") as turns:
+            with (folder / f"{name}.turns").open("a") as turns:
                 print(json.dumps({"seconds": round(spent), **tally}), file=turns)
             scratch.cleanup()
             os._exit(0)
 
     def mutate(data, longest, seed):
         rng = random.Random(seed)
-        return atheris.Mutate(data, longest) if seed % 2 else (data[:1] + damaged(data[1:], rng))[:longest]
+        return atheris.Mutate(data, longest) if seed % 2 else damaged(data, rng)[:longest]
 
     options = [
         f"-max_len={_LONGEST_INPUT}",
@@ -84,42 +82,42 @@ def take_a_turn(target, folder):
         "-report_slow_units=9999",
         f"-artifact_prefix={folder}/faults/",
     ]
-    atheris.Setup([sys.argv[0], str(folder / target), *options], one_input, custom_mutator=mutate)
+    atheris.Setup([sys.argv[0], str(folder / name), *options], one_input, custom_mutator=mutate)
     atheris.Fuzz()
 
 
-def totals(target, folder):
-    turns = folder / f"{target}.turns"
+def totals(name, folder):
+    turns = folder / f"{name}.turns"
     lines = turns.read_text().splitlines() if turns.exists() else []
     return sum((Counter(json.loads(line)) for line in lines), Counter())
 
 
 def run_all(folder, seconds, jobs, pause):
-    from tests.robustness.parsers import TARGETS
+    from tests.robustness.parsers import PARSERS
 
     running, broken = {}, set()
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "ROUTEGEN_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    while running or any(totals(target, folder)["seconds"] < seconds for target in TARGETS.keys() - broken):
-        spent = {target: totals(target, folder)["seconds"] for target in TARGETS if target not in {*running, *broken}}
+    while running or any(totals(name, folder)["seconds"] < seconds for name in PARSERS.keys() - broken):
+        spent = {name: totals(name, folder)["seconds"] for name in PARSERS if name not in {*running, *broken}}
         if len(running) < jobs and min(spent.values(), default=seconds) < seconds:
-            target = min(spent, key=spent.get)
-            with (folder / f"{target}.log").open("w") as log:
-                command = [sys.executable, "-m", __spec__.name, folder, "--turn", target]
-                running[target] = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+            name = min(spent, key=spent.get)
+            with (folder / f"{name}.log").open("w") as log:
+                command = [sys.executable, "-m", __spec__.name, folder, "--turn", name]
+                running[name] = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         for child in running.values():
             child.send_signal(signal.SIGSTOP if pause and pause.exists() else signal.SIGCONT)
         time.sleep(0.5)
-        broken |= {target for target, child in running.items() if child.poll()}
-        running = {target: child for target, child in running.items() if child.returncode is None}
-    for target in TARGETS:
-        print(target, dict(totals(target, folder)), f"crashed: see {target}.log" * (target in broken))
+        broken |= {name for name, child in running.items() if child.poll()}
+        running = {name: child for name, child in running.items() if child.returncode is None}
+    for name in PARSERS:
+        print(name, dict(totals(name, folder)), f"crashed: see {name}.log" * (name in broken))
     return bool(broken) or any((folder / "faults").iterdir())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the corpus, the logs and the inputs that show faults")
-    parser.add_argument("--minutes", type=float, default=10, help="of CPU time for each target")
+    parser.add_argument("--minutes", type=float, default=10, help="of CPU time for each parser")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--pause-file", type=Path, help="the fuzzers stand still while this exists")
     parser.add_argument("--turn", help=argparse.SUPPRESS)

@@ -237,45 +237,29 @@ def _strings(text):
     return lambda: [each.encode() for each in text.split("|")]
 
 
-# Parsers that share code are fuzzed together.
-TARGETS = {
-    "ibnetdiscover": {"ibnetdiscover": Parser(_fabric, lambda: [*rendered(ibnetdiscover.render), samples.IBSIM])},
-    "lists": {
-        "port list": Parser(_fabric, lambda: rendered(samples.port_list)),
-        "subnet list": Parser(_fabric, lambda: rendered(samples.subnet_list)),
-        "iblinkinfo": Parser(
-            _fabric, lambda: [text for by in (0, 1) for text in rendered(partial(samples.link_info, by_node=by))]
-        ),
-    },
-    "graphs": {
-        "edge list": Parser(_fabric, lambda: [*rendered(edge_list.render), samples.EDGES], "input.edges"),
-        "graphml": Parser(_fabric, lambda: [*rendered(graphml.render)[:2], samples.GRAPHML], "input.graphml"),
-    },
-    "tables": {
-        "forwarding tables": Parser(_tables, lambda: [in_bundle(layout.TABLES), exported("opensm.fdbs")]),
-        "hop matrix": Parser(_matrix, lambda: [in_bundle(layout.MATRIX)]),
-        "multicast tables": Parser(_multicast, lambda: [exported("opensm.mcfdbs")]),
-    },
-    "lanes": {
-        "qos policy": Parser(_policy, lambda: [in_bundle(layout.POLICY)]),
-        "path levels": Parser(_path_levels, lambda: [exported("opensm.psl", 20), under_a_heading("0x0002 : 1 : 4\n")]),
-        "sl2vl": Parser(_lanes, lambda: [exported("opensm.slvl", 8), under_a_heading(f"1 2 :{' 0 1' * 8}\n")]),
-    },
-    "csv": {
-        "traffic": Parser(_traffic, lambda: samples.TRAFFIC),
-        "simulated traffic": Parser(_flows, lambda: samples.TRAFFIC),
-        "cable delays": Parser(_delays, lambda: samples.DELAYS),
-    },
-    "settings": {
-        "report": Parser(_report, lambda: [in_bundle(layout.REPORT)], layout.REPORT),
-        "opensm.conf": Parser(_site_conf, lambda: [samples.SITE_CONF]),
-    },
-    "strings": {
-        "shape": Parser(_shape, _strings("torus:3x2|fattree3:2x2x1|kary:2x2|dragonfly:2x1x3|kautz:2x2|random:6x3"), ""),
-        "classes": Parser(_classes, _strings("mpi:50%,high\nio:50,traffic=shift:2,load=0.5|a:high"), ""),
-        "pattern": Parser(_pattern, _strings("|".join([*PATTERNS, "shift:2", "hotspot:0.5", "incast:0.3"])), ""),
-        "loads": Parser(_load_list, _strings("0.1,0.2 0.3|0.1:0.9:0.2"), ""),
-        "rate": Parser(_rate, _strings("4xHDR|12x FDR10"), ""),
-    },
+PARSERS = {
+    "ibnetdiscover": Parser(_fabric, lambda: [*rendered(ibnetdiscover.render), samples.IBSIM]),
+    "port list": Parser(_fabric, lambda: rendered(samples.port_list)),
+    "subnet list": Parser(_fabric, lambda: rendered(samples.subnet_list)),
+    "iblinkinfo": Parser(
+        _fabric, lambda: [text for by in (0, 1) for text in rendered(partial(samples.link_info, by_node=by))]
+    ),
+    "edge list": Parser(_fabric, lambda: [*rendered(edge_list.render), samples.EDGES], "input.edges"),
+    "graphml": Parser(_fabric, lambda: [*rendered(graphml.render)[:2], samples.GRAPHML], "input.graphml"),
+    "forwarding tables": Parser(_tables, lambda: [in_bundle(layout.TABLES), exported("opensm.fdbs")]),
+    "hop matrix": Parser(_matrix, lambda: [in_bundle(layout.MATRIX)]),
+    "multicast tables": Parser(_multicast, lambda: [exported("opensm.mcfdbs")]),
+    "qos policy": Parser(_policy, lambda: [in_bundle(layout.POLICY)]),
+    "path levels": Parser(_path_levels, lambda: [exported("opensm.psl", 20), under_a_heading("0x0002 : 1 : 4\n")]),
+    "sl2vl": Parser(_lanes, lambda: [exported("opensm.slvl", 8), under_a_heading(f"1 2 :{' 0 1' * 8}\n")]),
+    "traffic": Parser(_traffic, lambda: samples.TRAFFIC),
+    "simulated traffic": Parser(_flows, lambda: samples.TRAFFIC),
+    "cable delays": Parser(_delays, lambda: samples.DELAYS),
+    "report": Parser(_report, lambda: [in_bundle(layout.REPORT)], layout.REPORT),
+    "opensm.conf": Parser(_site_conf, lambda: [samples.SITE_CONF]),
+    "shape": Parser(_shape, _strings("torus:3x2|fattree3:2x2x1|kary:2x2|dragonfly:2x1x3|kautz:2x2|random:6x3"), ""),
+    "classes": Parser(_classes, _strings("mpi:50%,high\nio:50,traffic=shift:2,load=0.5|a:high"), ""),
+    "pattern": Parser(_pattern, _strings("|".join([*PATTERNS, "shift:2", "hotspot:0.5", "incast:0.3"])), ""),
+    "loads": Parser(_load_list, _strings("0.1,0.2 0.3|0.1:0.9:0.2"), ""),
+    "rate": Parser(_rate, _strings("4xHDR|12x FDR10"), ""),
 }
-PARSERS = {name: parser for target in TARGETS.values() for name, parser in target.items()}
