@@ -2,10 +2,14 @@
 
 import os
 import resource
+import signal
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from queue import SimpleQueue
+from types import FrameType
 from typing import TypeVar
 
 from routegen.limits import MIN_ADDRESS_SPACE
@@ -48,6 +52,43 @@ def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "routegen")
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[FrameType | None] = []
+    try:
+        signal.signal(signal.SIGINT, lambda _, frame: caught.append(frame))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(signal.SIGINT, caught[0])
+
+
+def begin(job: Callable[[Item], Result], items: Sequence[Item], threads: int = 1) -> Callable[[], list[Result]]:
+    """Start the jobs beside this thread. Call what this returns, once, to wait for their results.
+
+    Ctrl-C inside the code of `threading` leaves its locks held, and the pool hung. `SimpleQueue` alone is safe.
+    """
+    finished: SimpleQueue[Future[Result]] = SimpleQueue()
+    with _uninterrupted():
+        futures = [_pool(threads, os.getpid()).submit(job, item) for item in items]
+        for future in futures:
+            future.add_done_callback(finished.put)
+
+    def results() -> list[Result]:
+        for _ in futures:
+            finished.get()
+        with _uninterrupted():
+            return [future.result() for future in futures]
+
+    return results
+
+
 def stop_if_abandoned() -> None:
     """Long jobs call this now and then, as Ctrl-C reaches only the main thread."""
     if _thread.abandoned and _thread.abandoned.is_set():
@@ -68,12 +109,10 @@ def spread(job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]
         stop_if_abandoned()
         return job(item)
 
-    futures = [_pool(threads, os.getpid()).submit(work, item) for item in items]
     try:
-        wait(futures)
+        return begin(work, items, threads)()
     finally:
         abandoned.set()
-    return [future.result() for future in futures]
 
 
 def slices(count: int, work_each: float, work_per_slice: float = 2e7) -> list[slice]:

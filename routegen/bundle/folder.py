@@ -9,14 +9,14 @@ import hashlib
 import os
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from routegen.errors import OutputError
 from routegen.formats.files import writing
+from routegen.parallel import begin
 
 CURRENT = ".current"
 _HASHES_BEHIND = 16  # chunks, so that neither the disk nor the checksum waits for the other
@@ -63,15 +63,17 @@ class Draft:
 
     def add(self, name: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
         digest, descriptor = hashlib.sha256(), os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        with os.fdopen(descriptor, "wb") as stream, ThreadPoolExecutor(1) as hasher:
-            hashing: deque[Future[None]] = deque()
+        hashing: deque[Callable[[], object]] = deque()
+        with os.fdopen(descriptor, "wb") as stream:
             for chunk in chunks:
-                hashing.append(hasher.submit(digest.update, chunk))
+                hashing.append(begin(digest.update, [chunk]))
                 stream.write(chunk)
                 if len(hashing) > _HASHES_BEHIND:
-                    hashing.popleft().result()
+                    hashing.popleft()()
             stream.flush()
             os.fsync(descriptor)
+        for wait in hashing:
+            wait()
         self.checksums[name] = digest.hexdigest()
 
     def sync(self) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from routegen.fabric import Fabric
 from routegen.formats import lfts, lid_matrix, qos_policy
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
+from routegen.parallel import begin
 from routegen.routing import Levels, Routing
 
 _SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "usual_load")
@@ -46,12 +46,11 @@ def _read(folder: Path) -> tuple[Routing, Report]:
     names = [layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC] + [layout.POLICY] * (report["lanes"] > 1)
     require(report["checksums"].keys() >= set(names), "checksums", path)
     # Checksums are taken while the files are parsed. One that is wrong explains any fault that parsing finds.
-    with ThreadPoolExecutor(1) as checker:
-        checked = checker.map(lambda name: _check(folder / name, report["checksums"][name]), names)
-        try:
-            return _parse(folder, report), report
-        finally:
-            list(checked)
+    wait_for_checks = begin(lambda name: _check(folder / name, report["checksums"][name]), names)
+    try:
+        return _parse(folder, report), report
+    finally:
+        wait_for_checks()
 
 
 def _parse(folder: Path, report: Report) -> Routing:
