@@ -17,7 +17,7 @@ from numba.core import cgutils, event
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, overload_method
 
-from routegen.kernel_cache import with_cache
+from routegen.kernel_cache import OnStart, with_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -87,14 +87,5 @@ def stopwatch() -> Iterator[Callable[[], float]]:
 @contextmanager
 def on_first_compile(tell: Callable[[], None]) -> Iterator[None]:
     """Call `tell` once if any kernel is not in the cache."""
-    tell_once = cache(tell)
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            tell_once()
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    with event.install_listener("numba:compile", OnStart(cache(tell))):
         yield

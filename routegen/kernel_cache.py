@@ -3,14 +3,18 @@
 import fcntl
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+
+from routegen.parallel import uninterrupted
 
 
 @cache
@@ -35,6 +39,17 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+class OnStart(event.Listener):  # type: ignore[misc]
+    def __init__(self, call: Callable[[], None]) -> None:
+        self._call = call
+
+    def on_start(self, _: object) -> None:
+        self._call()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
 def with_cache(dispatcher: Any) -> Any:
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
     try:
@@ -51,6 +66,8 @@ def with_cache(dispatcher: Any) -> Any:
             with suppress(OSError):
                 lock = stack.enter_context(Path(dispatcher._cache.cache_path, f"{dispatcher.__name__}.lock").open("a"))
                 fcntl.flock(lock, fcntl.LOCK_EX)
+            # Inside one of LLVM's callbacks Ctrl-C would be lost, so it waits for the compiler's next pass.
+            stack.enter_context(event.install_listener("numba:run_pass", OnStart(stack.enter_context(uninterrupted()))))
             return load_or_compile(signature)
 
     dispatcher.compile = in_turn

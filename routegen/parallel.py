@@ -27,8 +27,8 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class _Abandoned(Exception):
-    """Unwinds a job whose caller was interrupted."""
+class _Abandoned(BaseException):
+    """Unwinds a job whose caller was interrupted. Numba would take an `Exception` for a fault in the kernel."""
 
 
 def address_space() -> int | None:
@@ -53,20 +53,24 @@ def _pool(threads: int, _process: int) -> ThreadPoolExecutor:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends."""
+def uninterrupted() -> Iterator[Callable[[], None]]:
+    """Put off Ctrl-C until the block ends, or calls what this gives."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
+        yield stop_if_abandoned
         return
     caught: list[FrameType | None] = []
+
+    def deliver() -> None:
+        if caught:
+            handler(signal.SIGINT, caught.pop())
+
     try:
         signal.signal(signal.SIGINT, lambda _, frame: caught.append(frame))
-        yield
+        yield deliver
     finally:
         signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(signal.SIGINT, caught[0])
+        deliver()
 
 
 def begin(job: Callable[[Item], Result], items: Sequence[Item], threads: int = 1) -> Callable[[], list[Result]]:
@@ -75,7 +79,7 @@ def begin(job: Callable[[Item], Result], items: Sequence[Item], threads: int = 1
     Ctrl-C inside the code of `threading` leaves its locks held, and the pool hung. `SimpleQueue` alone is safe.
     """
     finished: SimpleQueue[Future[Result]] = SimpleQueue()
-    with _uninterrupted():
+    with uninterrupted():
         futures = [_pool(threads, os.getpid()).submit(job, item) for item in items]
         for future in futures:
             future.add_done_callback(finished.put)
@@ -83,7 +87,7 @@ def begin(job: Callable[[Item], Result], items: Sequence[Item], threads: int = 1
     def results() -> list[Result]:
         for _ in futures:
             finished.get()
-        with _uninterrupted():
+        with uninterrupted():
             return [future.result() for future in futures]
 
     return results

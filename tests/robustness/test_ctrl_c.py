@@ -1,4 +1,4 @@
-"""Ctrl-C at every moment at which Python could deliver it, in the code that hands work to threads."""
+"""Ctrl-C at every moment at which Python could deliver it, in the code that hands work to threads or to LLVM."""
 
 import hashlib
 import itertools
@@ -16,13 +16,14 @@ from tests.conftest import ROOT
 
 def interrupt_everywhere(job, expected):
     """Python looks for signals as a function starts and as a call into C returns. Returns how often that was."""
-    for moment in itertools.count():
+    moment = 0
+
+    def profile(_, event, __):
+        if event in ("call", "c_return") and next(moments) == moment:
+            signal.raise_signal(signal.SIGINT)
+
+    while True:
         moments = itertools.count()
-
-        def profile(_, event, __, moment=moment, moments=moments):
-            if event in ("call", "c_return") and next(moments) == moment:
-                signal.raise_signal(signal.SIGINT)
-
         try:
             sys.setprofile(profile)
             job()
@@ -30,6 +31,7 @@ def interrupt_everywhere(job, expected):
         except KeyboardInterrupt:
             assert job() == expected
             assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            moment += 1
         else:
             assert next(moments) <= moment, "Ctrl-C was lost"
             return moment
@@ -55,6 +57,34 @@ def test_ctrl_c_is_never_lost_and_leaves_the_threads_usable():
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     assert [int(moments) > 50 for moments in done.stdout.split()] == [True] * 3
+
+
+def test_ctrl_c_inside_a_callback_from_llvm_is_not_lost(tmp_path):
+    (tmp_path / "job.py").write_text(
+        """
+import signal, sys
+from routegen.compiled import kernel
+
+def profile(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "_raw_object_cache_notify":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+
+@kernel
+def double(number):
+    return 2 * number
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.setprofile(profile)
+try:
+    double(1)
+except KeyboardInterrupt:
+    print("interrupted, then", double(2))
+"""
+    )
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, tmp_path / "job.py"], env=env, capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("interrupted, then 4\n", "")
 
 
 if __name__ == "__main__":
