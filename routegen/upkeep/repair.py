@@ -72,7 +72,8 @@ def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traff
     growth = max(len(before.fabric.hosts) / max(len(old.fabric.hosts), 1), 1.0)
     usual_load = float(settings.pop("usual_load", np.inf)) * growth**2
     routing = replace(before, groups=None, damaged={}, settings=settings)
-    if mended := _mended(before, usual_load, rebalance, traffic):
+    gained = before.graph.channels > old.graph.channels
+    if mended := _mended(before, usual_load, gained, rebalance, traffic):
         noted = settings | {"usual_load": round(mended.usual_load)}
         mended_routing = replace(routing, ports=mended.ports, multicast=mended.multicast, settings=noted)
     routed = time.perf_counter()
@@ -97,7 +98,9 @@ def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:
     return with_absent(fabric, old.fabric, old.managers) if old.lanes > 1 else fabric
 
 
-def _mended(before: Routing, usual_load: float, rebalance: bool | None, traffic: Traffic | None) -> Mended | None:
+def _mended(
+    before: Routing, usual_load: float, gained: bool, rebalance: bool | None, traffic: Traffic | None
+) -> Mended | None:
     fabric, graph = before.fabric, before.graph
     if not graph.channels:
         return None
@@ -110,7 +113,8 @@ def _mended(before: Routing, usual_load: float, rebalance: bool | None, traffic:
         sending = from_ends | from_switch
     forest = np.zeros(graph.channels, np.bool_) if before.multicast is None else before.multicast
     problem = Problem(fabric, before.lanes, 1, "normal", before.managers, traffic, None, before.study_only)
-    return mend(problem, Damage(before.ports, forest, before.groups or (), sending, kind, usual_load), rebalance)
+    damage = Damage(before.ports, forest, before.groups or (), sending, kind, usual_load, gained)
+    return mend(problem, damage, rebalance)
 
 
 def _recomputed(routing: Routing, traffic: Traffic | None) -> Routing:

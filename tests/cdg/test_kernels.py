@@ -8,6 +8,7 @@ from hypothesis import given
 
 from routegen.arrays import ints
 from routegen.cdg.acyclic import add_turn, make_acyclic
+from routegen.cdg.cuts import KEPT, cheapest_cut, in_the_way
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import hops_from, turn_ends, turns_within
 from routegen.cdg.ranks import PINNED, _sift, illegal_lanes, sift
@@ -82,3 +83,21 @@ def test_sifting_keeps_pins_and_finds_each_channels_best_gap(fabric, seed):
         place, is_it = rank.astype(float), np.arange(graph.channels) == channel
         _sift(graph, weight, place, ints([channel]), np.full(graph.channels, 0.5), *np.empty((2, 512)))
         assert cost(place) == min(cost(np.where(is_it, gap - 0.5, rank)) for gap in range(graph.channels + 1))
+
+
+@given(fabrics, seeds)
+def test_a_cut_is_the_cheapest_way_to_make_room_for_a_turn(fabric, seed):
+    graph, rng = graph_of(fabric), np.random.default_rng(seed)
+    turns, rank = all_turns(graph), rng.permutation(graph.channels)
+    cost = ints([rng.choice([0, 1, 2, 7, KEPT]) * (rank[a] < rank[b]) for a, b in turns])
+    wanted = ints(rng.permutation([at for at, (a, b) in enumerate(turns) if rank[a] > rank[b]])[:3])
+    twin = nx.empty_graph(graph.channels, nx.DiGraph)
+    twin.add_edges_from((*turn, {"capacity": int(each)}) for turn, each in zip(turns, cost, strict=True) if each)
+    for turn in wanted:
+        least = nx.minimum_cut_value(twin, *turns[turn][::-1])
+        assert cost[cheapest_cut(graph, cost, turn)].sum() == least
+        assert (in_the_way(graph, cost, ints([turn])) is None) == (least >= KEPT)
+    if (given_up := in_the_way(graph, cost, wanted)) is not None:
+        twin.remove_edges_from(turns[each] for each in given_up)
+        twin.add_edges_from(turns[each] for each in wanted)
+        assert nx.is_directed_acyclic_graph(twin)

@@ -213,7 +213,26 @@ def test_what_cannot_be_repaired_is_refused(tree):
         routegen.repair(wide, replace(wide.fabric, cables=narrow))
 
 
-@pytest.mark.parametrize("shape", ["fattree2:24x12", "dragonfly:8x4"])
+def test_a_cable_that_returns_is_used_again_if_its_loss_raised_the_load(tree):
+    less = routegen.repair(tree, without(tree.fabric, trunks_of(tree.fabric)[:1])).routing
+    assert highest_load(less) > 1.1 * highest_load(tree)
+    done = routegen.repair(less, tree.fabric)
+    check(less, tree.fabric, done)
+    assert highest_load(done.routing) < (highest_load(tree) + highest_load(less)) / 2
+    assert routegen.repair(less, tree.fabric, rebalance=False).changed_entries == 0
+
+
+def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load():
+    """Some of them break the multicast tree where no cable fits, and some leave a bottleneck that no move relieves."""
+    old = routegen.route(routegen.fail(routegen.generate("torus:16x16", hosts=4), cables=0.01))
+    for cable in random.Random(1).sample(trunks_of(old.fabric), 20):
+        done = routegen.repair(old, fabric := without(old.fabric, [cable]))
+        assert done.changed_entries <= 0.01 * done.entries
+        load = highest_load(done.routing)
+        assert load <= 1.18 * highest_load(old) or load <= 1.25 * highest_load(routegen.route(fabric))
+
+
+@pytest.mark.parametrize("shape", ["fattree2:24x12", "dragonfly:6x3", "dragonfly:8x4"])
 def test_quality_does_not_drift_over_200_failures_and_returns(shape):
     routing = routegen.route(routegen.generate(shape))
     for event, fabric in enumerate(failures_and_returns(routing.fabric), 1):

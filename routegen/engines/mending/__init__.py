@@ -13,14 +13,14 @@ import numpy as np
 from routegen.arrays import Array, Bools, Bytes, Ints
 from routegen.cdg.ranks import up_down_ranks
 from routegen.engines.legal import Keep, route_legally
+from routegen.engines.mending.bottleneck import make_way
 from routegen.engines.mending.draft import Draft
-from routegen.engines.mending.room import least_missed, room_for_relief, room_for_tree
+from routegen.engines.mending.room import least_missed, room_for_tree
 from routegen.engines.mending.tree import is_whole, rejoin
 from routegen.engines.mending.turns import Turns
 from routegen.engines.multicast import shorten
 from routegen.engines.problem import Problem
 from routegen.engines.roots import good_root
-from routegen.flows.trees import tally
 from routegen.limits import NO_ROUTE
 
 MOST_STEPS = 8
@@ -28,8 +28,10 @@ _FORCED_ROUNDS = 40
 _MOST_DETOURS = 20_000  # beyond that, whole trees are mended at once, which changes a few more entries
 _BUDGET, _LARGE_BUDGET = 0.0095, 0.05  # the share of the entries beyond which none changes for balance alone
 _LEAST_BUDGET = 256
-_TOO_HIGH = 1.25  # of the usual highest load
+_TOO_HIGH = 1.18  # of the usual highest load, which fresh tables for a later fabric may beat by some percent
+_WORTH_STEPS = 1.25  # likewise, for giving up a change that is made in one step
 _CLEAR_GAIN = 0.93
+_OPENINGS = 3
 
 
 class Damage(NamedTuple):
@@ -41,6 +43,7 @@ class Damage(NamedTuple):
     sending: Array  # [kind, switch]: a bit for each lane on which traffic starts there
     kind: Ints  # by endpoint
     usual_load: float  # the highest load before earlier repairs, so that it cannot creep up from one to the next
+    gained: bool  # there are more cables between switches than before
 
 
 class Step(NamedTuple):
@@ -72,7 +75,7 @@ def mend(problem: Problem, damage: Damage, rebalance: bool | None) -> Mended | N
         return None
     entries = len(draft.lids) * problem.graph.switches
     budget, most = (max(int(share * entries), _LEAST_BUDGET) for share in (_BUDGET, _LARGE_BUDGET))
-    draft.relieve(way.turns, most if rebalance else budget, rebalance)
+    draft.relieve(way.turns, most if rebalance else budget, rebalance, damage.gained)
     if rebalance is not False and draft.highest_load > _TOO_HIGH * draft.usual_load:
         _open_bottleneck(draft, way, most)
     if problem.lanes == 1:
@@ -88,7 +91,7 @@ def _open_bottleneck(draft: Draft, way: _Way, most: int) -> None:
         nonlocal best
         if draft.highest_load < _CLEAR_GAIN * best:
             best, ports[:], way.steps[:] = draft.highest_load, draft.ports, steps
-        return best <= _TOO_HIGH * draft.usual_load
+        return best <= (_TOO_HIGH if steps else _WORTH_STEPS) * draft.usual_load
 
     def next_step() -> Turns:
         steps.append(Step(draft.ports.copy(), way.tree))
@@ -97,16 +100,11 @@ def _open_bottleneck(draft: Draft, way: _Way, most: int) -> None:
         return draft.acyclic_turns(way.tree)
 
     draft.shed(way.turns, most)
-    for _ in range(2 if draft.problem.lanes == 1 else 0):
-        if is_enough() or len(steps) + 3 >= MOST_STEPS:
+    for _ in range(_OPENINGS if draft.problem.lanes == 1 else 0):
+        if is_enough() or len(steps) + 2 >= MOST_STEPS:
             break
-        draft.recount()
-        illegal = room_for_relief(draft, way.tree)
-        for _ in range(2):
-            draft.vacate(next_step(), illegal)
-        turns = next_step()
-        turns.refused[0] |= illegal > 0
-        draft.shed(turns, most)
+        make_way(draft, next_step(), way.tree)
+        draft.shed(next_step(), most)
     is_enough()
     draft.ports[:] = ports
 
@@ -163,7 +161,7 @@ def _by_force(draft: Draft, damage: Damage) -> _Way | None:
     draft.start_from(np.full_like(draft.ports, NO_ROUTE))
     if not draft.turns(forest):
         # The turns of hosts' traffic are worth most, or the paths between switches' own LIDs would outvote them.
-        draft.worth += tally(graph, draft.tables.trees.take(draft.lids))[1] / np.maximum(draft.users.sum(axis=0), 1)
+        draft.worth += draft.turn_flow() / np.maximum(draft.users.sum(axis=0), 1)
         starts = np.tile(up_down_ranks(graph, good_root(draft.problem)), (draft.problem.lanes, 1))
         draft.strike_out(least_missed(draft, starts, forest))
     tree, illegal = room_for_tree(draft, forest)

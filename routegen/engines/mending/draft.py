@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from routegen.arrays import Array, Bools, Bytes, Floats, Ints, ints
+from routegen.arrays import Array, Bools, Bytes, Floats, Ints, Singles, ints
+from routegen.cdg.cuts import KEPT
 from routegen.cdg.graph import turns_within
 from routegen.engines.mending.detours import find_detours, make_offers
 from routegen.engines.mending.mixture import Tables, make_mixture, strike_out, survey
@@ -12,8 +13,8 @@ from routegen.engines.mending.prices import Prices
 from routegen.engines.mending.relief import make_outlook, relieve
 from routegen.engines.mending.turns import Turns, make_turns
 from routegen.engines.problem import Problem
-from routegen.flows.trees import Trees
-from routegen.limits import NO_ROUTE
+from routegen.flows.trees import Trees, tally
+from routegen.limits import MAX_PORTS, NO_ROUTE
 from routegen.parallel import shards, slices, spread
 from routegen.progress import steps
 
@@ -23,6 +24,9 @@ _SHEDDING = (8.0, 8.0, 4.0, 4.0, 2.0, 1.0)
 _REBALANCING = (8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.25, 0.25)
 # Of the usual highest load: where broken routes look further, and where working ones start and stop giving way.
 _UNHARMED, _OVERLOAD, _RELIEVED = 1.02, 1.15, 1.08
+_RAISED = 1.05  # and above which they move to a new cable
+_HOTTEST = 0.95  # of the highest load
+_DREAD, _FLEEING = 1.6, 0.5  # how much fuller than that those channels seem, and the cost of an entry, as for `_ENTRY`
 
 
 class Draft:
@@ -45,6 +49,17 @@ class Draft:
     @property
     def highest_load(self) -> float:
         return float(self._use().max())
+
+    def turn_flow(self) -> Singles:
+        return tally(self.graph, self.tables.trees.take(self.lids))[1]
+
+    def turn_costs(self, tree: Bools) -> Ints:
+        """Of giving up each turn of lane 0. Its entries and its flow count alike."""
+        users, flow = self.users[0], self.turn_flow()
+        cost = np.ceil((users + flow * users.sum() / max(flow.sum(), 1)) * (users > 0) * self.worth[0])
+        cost = cost.clip(max=KEPT // (MAX_PORTS + 1))
+        cost[turns_within(self.graph, tree)] = KEPT
+        return ints(cost)
 
     def _survey(self, tables: Tables, lids: Ints) -> tuple[Floats, Ints]:
         graph, problem = self.graph, self.problem
@@ -120,18 +135,19 @@ class Draft:
         np.copyto(self.ports, before, where=self.ports == NO_ROUTE)
         return made
 
-    def relieve(self, turns: Turns, most: int, rebalance: bool | None) -> None:
+    def relieve(self, turns: Turns, most: int, rebalance: bool | None, gained: bool) -> None:
         """Even out the load while fewer than `most` entries have changed in all.
 
-        Routes that work move too if `rebalance` is set. If it is None, they only leave channels that are overloaded.
+        Routes that work move too if `rebalance` is set. If it is None, they only leave channels that are overloaded,
+        or use cables that were `gained` while the load is high. Else the detours of all failures would add up.
         """
         for factor in _RELIEF:
             lids = self._using(self._use() > _UNHARMED * self.usual_load)
-            self._sweep(turns, lids[self.touched[lids]], factor, most)
-        if rebalance:
+            self._sweep(turns, lids[self.touched[lids]], self._prices(factor), most)
+        if rebalance or (rebalance is None and gained and self.highest_load > _RAISED * self.usual_load):
             self.tables.free[:] = True
             for factor in steps("Balancing", _REBALANCING):
-                self._sweep(turns, self.lids, factor, most)
+                self._sweep(turns, self.lids, self._prices(factor), most)
         elif rebalance is None and self.highest_load > _OVERLOAD * self.usual_load:
             self.shed(turns, most, _REBALANCING)
 
@@ -140,12 +156,19 @@ class Draft:
         self.tables.free[:] = True
         for factor in factors:
             hot = self._use() > max(_RELIEVED * self.usual_load, 0.9 * self.highest_load)
-            self._sweep(turns, self._using(hot), factor, most)
+            self._sweep(turns, self._using(hot), self._prices(factor), most)
 
-    def _sweep(self, turns: Turns, lids: Ints, factor: float, most: int) -> None:
+    def flee(self, turns: Turns) -> None:
+        """Take load off the very hottest channels at nearly any cost, and move little else."""
+        self.tables.free[:], highest = True, self.highest_load
+        hot = self._use() > _HOTTEST * highest
+        weight = self.problem.slowness / highest * np.where(hot, _DREAD, 1)
+        self._sweep(turns, self._using(hot), Prices(self.load, weight, _FLEEING * highest), self.ports.size)
+
+    def _sweep(self, turns: Turns, lids: Ints, prices: Prices, most: int) -> None:
         if not len(lids):
             return
-        graph, prices, lids = self.graph, self._prices(factor), self._rng.permutation(lids)
+        graph, lids = self.graph, self._rng.permutation(lids)
         budget = most - int(np.count_nonzero(self.ports != self.tables.original))
         scratch = make_mixture(graph), make_outlook(graph, prices)
         for part in slices(len(lids), graph.channels):

@@ -83,7 +83,7 @@ def relieve(
         lid, plane, recalled = wide(each), tables.plane[each], False
         count, margin, load = unfold_tree(graph, tables, lid, mix), outlook.margin[plane], prices.load[plane]
         ahead[tables.trees.root[lid]], outlook.mark[:] = 0.0, -1
-        for sweep in range(2):
+        for sweep in range(2 if count == len(out) - 1 else 0):
             for position in range(count - 1, -1, -1):
                 switch = order[position]
                 old, flow = out[switch], flows[switch]

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.arrays import Bools, Bytes, Ints, ints
+from routegen.cdg.cuts import KEPT, in_the_way
 from routegen.cdg.graph import hops_from, turns_within
 from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, sift
 from routegen.engines.mending.draft import Draft
-from routegen.engines.mending.tree import rejoin
+from routegen.engines.mending.tree import bridges, is_shallow, rejoin
 from routegen.engines.multicast import grow_tree, shallow_roots
 
-_WISH = 32.0  # a factor on the cost of an entry, so that only the few best moves ask for turns
-_WISHED_TURN = 8.0  # and one on the worth of those turns
+_MOST_BRIDGES, _TURNS_SEARCHED = 64, 1_000_000  # each bridge that is tried costs a few searches of all turns in use
 
 
 class Room(NamedTuple):
@@ -36,21 +36,24 @@ def least_missed(draft: Draft, starts: Ints, tree: Bools) -> Bytes:
 
 def room_for_tree(draft: Draft, forest: Bools) -> Room:
     graph, turns = draft.graph, draft.acyclic_turns(forest)
-    tree = rejoin(graph, turns, forest, force=True)
-    if tree is None:
+    if (tree := rejoin(graph, turns, forest)) is not None:
+        return Room(tree, np.zeros(graph.turns, np.uint8))
+    if room := _by_cheapest_bridge(draft, forest):
+        return room
+    if (tree := rejoin(graph, turns, forest, force=True)) is None:
         central = np.argsort(hops_from(graph, ints(np.arange(graph.switches))).max(axis=1), kind="stable")
         tree = grow_tree(graph, turns.rank[0], shallow_roots(graph, central)[:8])
     return Room(tree, least_missed(draft, turns.rank[:1], tree))
 
 
-def room_for_relief(draft: Draft, tree: Bools) -> Bytes:
-    """Let the hottest channels shed load by any turn at all, see which turns are in the way of that, and undo it."""
-    rank, ports, unused = draft.acyclic_turns(tree).rank, draft.ports.copy(), draft.users == 0
-    draft.start_from(ports)
-    draft.shed(draft.no_turns(tree), draft.ports.size, (_WISH,))
-    draft.recount()
-    draft.worth[:] = np.where(unused, _WISHED_TURN, 1)
-    illegal = least_missed(draft, rank, tree)
-    draft.ports[:] = ports
-    draft.recount()
-    return illegal
+def _by_cheapest_bridge(draft: Draft, forest: Bools) -> Room | None:
+    graph, cost, best, least = draft.graph, draft.turn_costs(forest), None, KEPT
+    affordable = 1 + _TURNS_SEARCHED // (1 + int(np.count_nonzero(cost)))
+    for channel in bridges(graph, forest)[: min(affordable, _MOST_BRIDGES)]:
+        tree = forest.copy()
+        tree[[channel, graph.reverse[channel]]] = True
+        cut = in_the_way(graph, cost, turns_within(graph, tree), least) if is_shallow(graph, tree) else None
+        if cut is not None:
+            best, least = Room(tree, np.zeros(graph.turns, np.uint8)), int(cost[cut].sum())
+            best.illegal[cut] = 1
+    return best

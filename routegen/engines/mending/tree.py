@@ -33,6 +33,21 @@ def _pieces(graph: Graph, forest: Bools) -> tuple[Ints, Ints]:
     return piece, depth
 
 
+def bridges(graph: Graph, forest: Bools) -> Ints:
+    """If a forest is in two pieces, the channels from one to the other, those nearest their middles first."""
+    if forest.sum() != 2 * (graph.switches - 2):
+        return ints([])
+    piece, depth = _pieces(graph, forest)
+    across = np.flatnonzero(piece[graph.src] < piece[graph.dst])
+    return ints(across[np.argsort(depth[graph.src[across]] + depth[graph.dst[across]], kind="stable")])
+
+
+def is_shallow(graph: Graph, tree: Bools) -> bool:
+    """Whether no path on it has too many hops."""
+    end = hops_from(graph, ints([0]), tree).argmax(axis=1)
+    return bool(hops_from(graph, ints(end), tree).max() <= MAX_HOPS)
+
+
 def rejoin(graph: Graph, turns: Turns, forest: Bools, *, force: bool = False) -> Bools | None:
     """Hang the pieces onto the largest, as near its middle as lane 0 allows. Or else their switches, one by one.
 
@@ -45,10 +60,8 @@ def rejoin(graph: Graph, turns: Turns, forest: Bools, *, force: bool = False) ->
             tree &= joined[graph.src]
             depth[~joined] = 0
         _grow(graph, turns, tree, joined, depth, force and singly)
-    if joined.all() and _from_centre(graph, tree, 0).max() <= (MAX_HOPS + 1) // 2:
-        ends = hops_from(graph, ints([0]), tree).argmax(axis=1)
-        if hops_from(graph, ints(ends), tree).max() <= MAX_HOPS:
-            return tree
+    if joined.all() and is_shallow(graph, tree):
+        return tree
     turns.kept[0], turns.refused[0] = kept, False
     return None
 
