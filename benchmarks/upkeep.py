@@ -68,7 +68,7 @@ def opensm_changes(fabric, cable, name):
 def cable(name, arguments):
     """Fabric | ms | times as fast | entries, % | load over fresh | events on target | safe in 1, 2, more, no"""
     old, rows, repairs = routegen.route(build(name)), [], []
-    cables = random.Random(1).sample(trunks_of(old.fabric), arguments.events)
+    cables = random.Random(arguments.seed).sample(trunks_of(old.fabric), arguments.events)
     for lost in cables:
         routegen.repair(old, without(old.fabric, [lost]))  # loads every kernel that is needed
     for lost in cables:
@@ -99,7 +99,7 @@ def opensm(name, arguments):
 def drift(name, arguments):
     """Fabric | safe bundles | load over fresh: median (worst), and at the end | entries, % | safe in 1, 2, more, no"""
     routing, steps, loads, shares, safe = routegen.route(build(name)), [], [], [], 0
-    for event, fabric in enumerate(failures_and_returns(routing.fabric), 1):
+    for event, fabric in enumerate(failures_and_returns(routing.fabric, seed=arguments.seed), 1):
         done = routegen.repair(routing, fabric, rebalance=arguments.rebalance)
         routing, safe = done.routing, safe + routegen.verify(done.routing).safe
         steps.append(done.safe_steps)
@@ -132,6 +132,7 @@ def main():
     parser.add_argument("job", choices=jobs)
     parser.add_argument("fabrics", nargs="*")
     parser.add_argument("--events", type=int, default=20, help="cables to lose, each on its own")
+    parser.add_argument("--seed", type=int, default=3, help="of those events, and of the ones in a row")
     parser.add_argument("--every", type=int, default=10, help="events between comparisons with fresh tables")
     parser.add_argument("--engines", nargs="+", default=["minhop", "nue"], help="of OpenSM")
     parser.add_argument("--rebalance", action=argparse.BooleanOptionalAction)

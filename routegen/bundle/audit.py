@@ -89,5 +89,5 @@ def read_routing(tables: Source, dump: Source | None = None) -> Routing:
     """A bundle, or the bare tables of `dump`."""
     (routing,) = read_sides(tables, dump=dump)
     if not isinstance(routing, Routing):
-        raise InputError("this is a fabric, and holds no tables", str(tables))
+        raise InputError("this is a fabric, and holds no tables; `compute` makes them", str(tables))
     return routing

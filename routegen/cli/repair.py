@@ -26,7 +26,7 @@ def repair(
     from routegen.upkeep.jobs import repair_bundle
 
     with progress_shown():
-        done, report = repair_bundle(
+        _, report = repair_bundle(
             fabric,
             tables,
             output,
@@ -36,4 +36,4 @@ def repair(
             opensm_conf=opensm_conf,
             install_dir=install_dir,
         )
-    show(report, repaired_lines(done.routing, report), as_json)
+    show(report, repaired_lines(report), as_json)

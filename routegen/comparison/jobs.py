@@ -7,10 +7,9 @@ from pathlib import Path
 
 from routegen.analysis.figures import Figures
 from routegen.analysis.verdict import Finding
-from routegen.bundle.audit import judge, lay_on, read_sides
+from routegen.bundle.audit import judge, lay_on, read_routing
 from routegen.comparison.engines import engine_entries
 from routegen.comparison.results import Comparison, Entry
-from routegen.comparison.simulated import cycles_for, simulated
 from routegen.engines import ENGINES
 from routegen.errors import InputError
 from routegen.fabric import Fabric
@@ -20,6 +19,8 @@ from routegen.formats.files import Source, name_of
 from routegen.limits import MAX_LANES
 from routegen.progress import steps
 from routegen.routing import Routing
+from routegen.sim import sweep
+from routegen.sim.settings import require_whole
 from routegen.text import printable
 
 Tables = Routing | Source
@@ -39,7 +40,7 @@ def benchmark(
     """Route with each engine, and set the results beside the given bundles, dumps of tables or named routings."""
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
     fabric.require_routable()
-    cycles = cycles_for(fabric, cycles)
+    _check_cycles(cycles)
     engines = list(ENGINES if engines is None else dict.fromkeys(engines))
     if unknown := [engine for engine in engines if engine not in ENGINES]:
         raise InputError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
@@ -54,7 +55,7 @@ def benchmark(
     numbered = assign_lids(fabric) if engines else fabric
     for engine in steps("Routing", engines):
         entries += map(_judged, engine_entries(numbered, engine, lanes, effort, seed))
-    return _compared(fabric, entries, cycles * simulate, seed)
+    return _compared(fabric, entries, simulate, cycles, seed)
 
 
 def assess(
@@ -69,13 +70,11 @@ def assess(
     """Judge one routing, bundle or dump of tables. Bare tables need `fabric`, and take the options of `read_tables`."""
     (name,) = [str(tables.settings.get("engine", "routing"))] if isinstance(tables, Routing) else _named([tables])
     if fabric is None:
-        found = tables if isinstance(tables, Routing) else read_sides(tables)[0]
-        if isinstance(found, Fabric):
-            raise InputError("this is a fabric, and holds no tables; `benchmark` routes it and reports", found.source)
-        tables, fabric = found, found.fabric
+        tables = tables if isinstance(tables, Routing) else read_routing(tables)
+        fabric = tables.fabric
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
-    cycles = cycles_for(fabric, cycles)
-    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], cycles * simulate, seed)
+    _check_cycles(cycles)
+    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], simulate, cycles, seed)
 
 
 def _named(paths: Sequence[Source]) -> dict[str, Source]:
@@ -102,9 +101,24 @@ def _judged(entry: Entry, faults: tuple[Finding, ...] = ()) -> Entry:
     return replace(entry, verdict=verdict, figures=figures)
 
 
-def _compared(fabric: Fabric, entries: list[Entry], cycles: int, seed: int) -> Comparison:
-    if cycles:
-        entries = [simulated(entry, cycles, seed) for entry in entries]
+def _check_cycles(cycles: int | None) -> None:
+    """Before any routing is done. Later, a refusal would only leave the column empty."""
+    if cycles is not None:
+        require_whole("cycles", cycles, 100, 10_000_000)
+
+
+def _simulated(entry: Entry, cycles: int | None, seed: int) -> Entry:
+    if not entry.routing or not entry.figures:
+        return entry
+    try:
+        return replace(entry, simulation=sweep.simulate(entry.routing, cycles=cycles, seed=seed))
+    except InputError as error:
+        return replace(entry, not_simulated=str(error))
+
+
+def _compared(fabric: Fabric, entries: list[Entry], simulate: bool, cycles: int | None, seed: int) -> Comparison:
+    if simulate:
+        entries = [_simulated(entry, cycles, seed) for entry in entries]
     return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)))
 
 

@@ -61,7 +61,7 @@ class Problem:
     @cached_property
     def has_hosts(self) -> Bools:
         """By switch."""
-        return np.bincount(self.fabric.endpoints.switch[self.fabric.hosts], minlength=self.graph.switches) > 0
+        return self.fabric.hosts_by_switch > 0
 
     @cached_property
     def manager_switches(self) -> Ints:

@@ -169,6 +169,11 @@ class Fabric:
         return ints(np.flatnonzero(self.endpoints.is_host))
 
     @cached_property
+    def hosts_by_switch(self) -> Ints:
+        """How many are cabled to each."""
+        return ints(np.bincount(self.endpoints.switch[self.hosts], minlength=len(self.switches)))
+
+    @cached_property
     def lid_owner(self) -> Ints:
         """The endpoint behind each LID, or -1."""
         ends = self.endpoints

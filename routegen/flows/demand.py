@@ -17,8 +17,7 @@ class Traffic(NamedTuple):
 
 def all_to_all(fabric: Fabric) -> Traffic:
     """One unit from each host to each other."""
-    hosts = np.bincount(fabric.endpoints.switch[fabric.hosts], minlength=len(fabric.switches))
-    return Traffic(ints(fabric.endpoints.is_host), np.outer([0.0, 1.0], hosts))
+    return Traffic(ints(fabric.endpoints.is_host), np.outer([0.0, 1.0], fabric.hosts_by_switch))
 
 
 def slowness(fabric: Fabric) -> Floats:

@@ -68,7 +68,7 @@ def _multicast(routing: Routing) -> Iterator[bytes]:
     fabric, graph, ends = routing.fabric, routing.graph, routing.fabric.endpoints
     if routing.multicast is None:
         return
-    tree, members = routing.multicast.copy(), np.bincount(ends.switch[fabric.hosts], minlength=graph.switches)
+    tree, members = routing.multicast.copy(), fabric.hosts_by_switch
     while (twigs := tree & (np.bincount(graph.src[tree], minlength=graph.switches) + members == 1)[graph.src]).any():
         tree &= ~(twigs | twigs[graph.reverse])
     ports: list[list[int]] = [[] for _ in fabric.switches]

@@ -39,8 +39,7 @@ def lay_out(fabric: Fabric) -> Layout:
     count, channels = len(fabric.switches), fabric.channels
     joined = csr_array((np.ones(len(channels.src)), (channels.src, channels.dst)), (count, count)).sign()
     names = [re.sub(r"\d+", lambda number: number[0].zfill(12), node.name) for node in fabric.switches]
-    hosts = np.bincount(fabric.endpoints.switch[fabric.hosts], minlength=count)
-    cabling = _Cabling(fabric, joined, hosts, np.argsort(np.argsort(names, kind="stable")))
+    cabling = _Cabling(fabric, joined, fabric.hosts_by_switch, np.argsort(np.argsort(names, kind="stable")))
     layouts: tuple[Callable[[_Cabling], Layout | None], ...] = _by_level, _by_dimension, _by_group
     return next(filter(None, (layout(cabling) for layout in layouts)), None) or _by_distance(cabling)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from routegen.report.audit import SHOWN, change_lines
+from routegen.report.columns import aligned
 from routegen.report.terminal import figure_lines, verdict_lines
-from routegen.routing import Routing
 from routegen.text import printable
 
 
@@ -21,9 +21,14 @@ def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     else:
         yield f"The transition is NOT SAFE: {unsafe}."
     yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
+    if done["host_on_top"]:
+        yield (
+            f"{done['host_on_top']} holds the highest LID, and OpenSM may crash if it starts while that port is "
+            "down. The next `compute` puts a switch on top."
+        )
 
 
-def repaired_lines(routing: Routing, report: Mapping[str, Any]) -> Iterator[str]:
+def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield from change_lines(report["changes"] | ({"new_lids": report["new_lids"]} if report["new_lids"] else {}))
     yield f"Repaired in {report['seconds']['route']:.2f} s, and wrote {printable(report['bundle'])}\n"
     yield from verdict_lines(report["verdict"], report["lanes"])
@@ -32,12 +37,6 @@ def repaired_lines(routing: Routing, report: Mapping[str, Any]) -> Iterator[str]
     yield from _repair_lines(report, "drain the jobs first")
     if (report["safe_steps"] or 1) > len(report["steps"]) + 1:
         yield "The steps cannot be taken in the folder that OpenSM reads, so drain the jobs. Next time use another -o."
-    fabric = routing.fabric
-    if (top := fabric.endpoints.ports[fabric.lid_owner[-1]]).number:
-        yield (
-            f"{fabric.port_label(top)} holds the highest LID, and OpenSM may crash if it starts while that port is "
-            "down. The next `compute` puts a switch on top."
-        )
     if report["deploy"]:
         yield "\nTo deploy, run as root on each OpenSM host:"
         yield from (f"  {command}" for command in report["deploy"])
@@ -57,13 +56,17 @@ def event_lines(event: Mapping[str, Any]) -> Iterator[str]:
         yield f"{event['kind'].capitalize()}, so the last good bundle stays: {event['reason']}"
 
 
+def _failure_cells(each: Mapping[str, Any]) -> list[str]:
+    lost = [f"{each['pairs_lost']:,}", f"{each['pairs_cut_off']:,}"]
+    if each["max_load"] is None:
+        return [*lost, "", "", "no repair"]
+    return [*lost, f"{each['changed_entries']:,}", f"{each['max_load']:,.0f}", str(each["safe_steps"] or "none")]
+
+
 def whatif_lines(found: Mapping[str, Any]) -> Iterator[str]:
     yield f"The highest load is {found['max_load']:,.0f} now.\n"
-    yield f"{'Pairs lost':>12} {'For good':>12} {'Entries':>9} {'Highest load':>13} {'Safe steps':>11}  Failure"
-    for each in found["failures"][:SHOWN]:
-        after = f"{'no repair':>35}"
-        if each["max_load"] is not None:
-            after = f"{each['changed_entries']:>9,} {each['max_load']:>13,.0f} {each['safe_steps'] or 'none':>11}"
-        yield f"{each['pairs_lost']:>12,} {each['pairs_cut_off']:>12,} {after}  {each['failure']}"
+    shown = found["failures"][:SHOWN]
+    rows = [["Pairs lost", "For good", "Entries", "Highest load", "Safe steps"], *map(_failure_cells, shown)]
+    yield from map("  ".join, zip(aligned(rows), ["Failure", *(each["failure"] for each in shown)], strict=True))
     if len(found["failures"]) > SHOWN:
         yield f"... --json lists all {len(found['failures']):,}"

@@ -22,7 +22,7 @@ from routegen.sim.subject import Subject, network_of
 from routegen.sim.tally import BATCHES
 from routegen.sim.traffic import pattern_named
 
-_USUAL_CYCLES, _USUAL_HOST_CYCLES = 10_000, 40_000_000
+_USUAL_CYCLES, _USUAL_HOSTS = 10_000, 4000
 _LARGE = 1 << 16  # hosts, beyond which runs take turns for the sake of memory, and there is no search unasked
 _LARGE_LOAD = 0.1
 _SWEEP = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0, 1.1)  # of the saturation point
@@ -93,13 +93,14 @@ def _sweep(
     def run_all(some: Sequence[float]) -> list[Point]:
         return runs_of(lambda load: run(setup, workload(load)), some, setup.network.hosts)
 
+    any_load = workload(1)
     with stopwatch() as elapsed:
-        saturation, probes = _search(run_all, setup, workload(1).broadcast) if search or loads is None else (None, [])
+        saturation, probes = _search(run_all, setup, any_load.broadcast) if search or loads is None else (None, [])
         if loads is None:
             loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(loads), elapsed()
     frozen = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
-    is_open = workload(1).message is None
+    is_open = any_load.message is None
     return Simulation(
         points=tuple(points),
         saturation=saturation,
@@ -110,7 +111,7 @@ def _sweep(
         router=setup.router,
         cycles=setup.cycles if is_open else None,
         warmup=setup.warmup if is_open else None,
-        seed=workload(1).seed,
+        seed=any_load.seed,
         cycle_ns=setup.cycle_ns,
         seconds=seconds,
     )
@@ -149,7 +150,7 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
     crossing = math.ceil(router.zero_load_latency(network.diameter))
     if cycles is None:
         usual = _USUAL_CYCLES * max(router.packet_flits // Router.packet_flits, 1)
-        cycles = max(min(usual, usual * _USUAL_HOST_CYCLES // _USUAL_CYCLES // network.hosts), 2 * crossing, BATCHES)
+        cycles = max(min(usual, usual * _USUAL_HOSTS // network.hosts), 2 * crossing, BATCHES)
     longest = MAX_TICKS // network.ticks
     require_whole("cycles", cycles, BATCHES, longest // 2)
     warmup = max(cycles // 5, 2 * crossing) if warmup is None else warmup

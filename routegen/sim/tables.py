@@ -7,7 +7,7 @@ import numpy as np
 
 from routegen.analysis.figures import require_delivery
 from routegen.analysis.verify import verify
-from routegen.arrays import Array, Ints, commonest, ints
+from routegen.arrays import Array, Bytes, Ints, commonest, ints
 from routegen.cdg.graph import hops_from
 from routegen.errors import InputError
 from routegen.formats.files import Source
@@ -45,7 +45,7 @@ class TableNetwork:
         self.routing, self.switches, self.hosts = routing, len(fabric.switches), len(fabric.hosts)
         self.endpoints = ints(sorted(fabric.hosts.tolist(), key=lambda end: (names[ends.switch[end]], names[end])))
         self.sizes: tuple[int, ...] = (self.hosts,)
-        self.hosts_per_switch = int(np.bincount(ends.switch[fabric.hosts]).max())
+        self.hosts_per_switch = int(fabric.hosts_by_switch.max())
         self.diameter = 2 * int(hops_from(routing.graph, ints([0])).max()) + 1
         self.gbps = commonest(ends.gbps[fabric.hosts], 1)
         self.ticks = _ticks_per_cycle(self.gbps / np.r_[fabric.channels.gbps, ends.gbps[fabric.hosts]])
@@ -75,7 +75,7 @@ class TableNetwork:
         home, exits, gbps = ends.switch[fabric.hosts], ends.exit[fabric.hosts], ends.gbps[fabric.hosts]
         own = np.ones(self.switches, np.int64)
         np.maximum.at(own, np.r_[channels.src, home], np.r_[channels.port, exits] + 1)
-        size = own + np.bincount(home, minlength=self.switches)
+        size = own + fabric.hosts_by_switch
         first, behind = np.r_[0, np.cumsum(size)], own[home] + np.arange(self.hosts) - np.searchsorted(home, home)
         switch, number = np.repeat(np.arange(self.switches), size), self._number[fabric.hosts]
         columns = np.array([[UNUSED], [0], [0], [self.ticks], [0], [NONE]]).repeat(len(switch), axis=1)
@@ -99,12 +99,8 @@ class TableNetwork:
 
     def routes(self, router: Router, classes: bool) -> TableRoutes:
         routing, graph = self._within_a_class if classes else self.routing, self.routing.graph
-        ends, owner, (source, target, table) = (
-            routing.fabric.endpoints,
-            routing.fabric.lid_owner,
-            routing.levels_in_force,
-        )
-        roots = np.arange(self.switches if router.adaptive_lanes else 0)
+        ends, owner = routing.fabric.endpoints, routing.fabric.lid_owner
+        source, target, table = routing.levels_in_force
         return TableRoutes(
             np.require(routing.ports, requirements=("C", "W")),
             ints(ends.lid[self.endpoints]),
@@ -114,8 +110,12 @@ class TableNetwork:
             np.empty((0, 0, 0, 0), np.uint8) if routing.sl2vl is None else np.ascontiguousarray(routing.sl2vl),
             ints(np.r_[graph.dst, NONE][graph.at]),
             ints(ends.switch[owner]),
-            hops_from(graph, ints(roots)).clip(max=NO_ROUTE).astype(np.uint8),
+            self._hops if router.adaptive_lanes else np.empty((0, 0), np.uint8),
         )
+
+    @cached_property
+    def _hops(self) -> Bytes:
+        return hops_from(self.routing.graph, ints(np.arange(self.switches))).clip(max=NO_ROUTE).astype(np.uint8)
 
     @cached_property
     def _safe(self) -> bool:

@@ -47,12 +47,15 @@ class Repair:
         return len(self.steps) + 1 if self.transition_safe or self.steps else None
 
     def as_json(self) -> dict[str, Any]:
+        fabric = self.routing.fabric
+        top = fabric.endpoints.ports[fabric.lid_owner[-1]]
         return {
             "entries": self.entries,
             "changed_entries": self.changed_entries,
             "transition_safe": self.transition_safe,
             "safe_steps": self.safe_steps,
             "recomputed": self.recomputed,
+            "host_on_top": fabric.port_label(top) if top.number else None,
             "unchecked": ["the old multicast trees"] * (not self.before.multicast_known),
         }
 

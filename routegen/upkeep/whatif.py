@@ -115,4 +115,4 @@ def _pairs_lost(routing: Routing) -> int:
     reached = np.where(out[hit] >= 0, np.r_[graph.dst, 0][out[hit]], switches)
     for _ in range(MAX_HOPS.bit_length()):  # each round doubles the hops taken
         reached = np.take_along_axis(reached, reached, axis=1)
-    return int(((reached != root[hit, None]) * np.bincount(root, minlength=graph.switches)).sum())
+    return int(((reached != root[hit, None]) * routing.fabric.hosts_by_switch).sum())

@@ -2,7 +2,6 @@ import json
 import shutil
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 
 import routegen
 from routegen.comparison import engines
-from routegen.comparison.simulated import cycles_for
 from routegen.engines import ENGINES
 from routegen.fabric.failures import without
 from routegen.formats import lfts
@@ -86,9 +84,9 @@ def test_saturation_is_the_simulators_and_stays_under_what_the_highest_load_allo
     assert found.entries[0].saturation > 1.5 * found.entries[1].saturation
 
 
-def test_larger_fabrics_run_for_fewer_cycles():
-    chosen = [cycles_for(SimpleNamespace(hosts=range(hosts)), None) for hosts in (0, 2000, 3675, 40_000)]
-    assert chosen == [10_000, 10_000, 5400, 2000]
+def test_a_row_is_what_simulate_gives_for_the_same_tables():
+    (entry,) = routegen.benchmark(routegen.generate("torus:3x3"), engines=["updown"]).entries
+    assert entry.simulation.points == routegen.simulate(entry.routing).points
 
 
 def test_a_row_that_simulates_better_than_the_first_is_pointed_out(ring):

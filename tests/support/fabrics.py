@@ -50,9 +50,9 @@ def emulable(fabric):
     return with_shuffled_lids(plain)
 
 
-def failures_and_returns(whole, count=200):
+def failures_and_returns(whole, count=200, seed=1):
     """The fabric after each event, in which a random cable fails or one comes back. About four are down at a time."""
-    rng, down = random.Random(1), []
+    rng, down = random.Random(seed), []
     for _ in range(count):
         if rng.random() < len(down) / 8:
             down.pop(rng.randrange(len(down)))

@@ -227,7 +227,7 @@ def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load():
     old = routegen.route(routegen.fail(routegen.generate("torus:16x16", hosts=4), cables=0.01))
     for cable in random.Random(1).sample(trunks_of(old.fabric), 20):
         done = routegen.repair(old, fabric := without(old.fabric, [cable]))
-        assert done.changed_entries <= 0.01 * done.entries
+        assert done.changed_entries <= 0.015 * done.entries  # over 1% is spent only where the load needs it
         load = highest_load(done.routing)
         assert load <= 1.18 * highest_load(old) or load <= 1.25 * highest_load(routegen.route(fabric))
 

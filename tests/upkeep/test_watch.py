@@ -5,6 +5,7 @@ import pytest
 
 import routegen
 from routegen.fabric.failures import trunks_of, without
+from routegen.report.upkeep import event_lines
 from routegen.upkeep.flaps import Flaps
 from tests.support.fabrics import with_lmc
 
@@ -94,6 +95,7 @@ def test_what_needs_a_restart_or_an_operator_is_refused(watched):
     numbered = replace(stranger, addresses={**stranger.addresses, host: stranger.addresses[host]._replace(lid=99)})
     assert watched.see(numbered, numbered)[-1] == "repaired"
     assert watched.loaded()[-1].fabric.addresses[host].lid == 99
+    assert f"{fabric.port_label(host)} holds the highest LID" in "".join(event_lines(vars(watched.event)))
 
 
 def test_an_unsafe_transition_is_made_unless_the_operator_said_no(watched):
