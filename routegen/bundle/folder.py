@@ -8,9 +8,9 @@ import fcntl
 import hashlib
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
@@ -19,7 +19,7 @@ from routegen.formats.files import writing
 from routegen.parallel import begin
 
 CURRENT = ".current"
-_HASHES_BEHIND = 16  # chunks, so that neither the disk nor the checksum waits for the other
+_BATCH = 16  # chunks, whose checksum is taken while they are written and the next are made
 _NEXT = ".next"
 _GENERATION = re.compile(r"\.bundle-[0-9a-f]{32}")
 
@@ -63,17 +63,21 @@ class Draft:
 
     def add(self, name: str, chunks: Iterable[bytes], mode: int = 0o666) -> None:
         digest, descriptor = hashlib.sha256(), os.open(self.path / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        hashing: deque[Callable[[], object]] = deque()
+        rest = iter(chunks)
+
+        def take_in(batch: list[bytes]) -> None:
+            for chunk in batch:
+                digest.update(chunk)
+
         with os.fdopen(descriptor, "wb") as stream:
-            for chunk in chunks:
-                hashing.append(begin(digest.update, [chunk]))
-                stream.write(chunk)
-                if len(hashing) > _HASHES_BEHIND:
-                    hashing.popleft()()
+            batch = list(islice(rest, _BATCH))
+            while batch:
+                wait_for_checksum = begin(take_in, [batch])
+                stream.writelines(batch)
+                batch = list(islice(rest, _BATCH))
+                wait_for_checksum()
             stream.flush()
             os.fsync(descriptor)
-        for wait in hashing:
-            wait()
         self.checksums[name] = digest.hexdigest()
 
     def sync(self) -> None:

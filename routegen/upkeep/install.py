@@ -69,7 +69,7 @@ def _way(bundle: Path, report: Report, installed: str) -> dict[Path, str] | None
 def _copy(source: Path, checksum: str, target: Path) -> Routing:
     def chunks(path: Path) -> Iterator[bytes]:
         with opened(path) as stream:
-            yield from iter(partial(stream.read, 1 << 22), b"")
+            yield from iter(partial(stream.read, 1 << 19), b"")
 
     with reading(source) as (routing, report):
         if report["checksums"][layout.TABLES] != checksum:
