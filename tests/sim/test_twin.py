@@ -13,6 +13,7 @@ from routegen.routing import Levels
 from routegen.sim.grid import GridNetwork
 from routegen.sim.settings import Router
 from routegen.sim.tables import TableNetwork
+from tests.support.adaptive_twin import AdaptiveTwin
 from tests.support.fabrics import random_fabric, seeds, shortest_paths
 from tests.support.flit_by_flit import Packet, Twin
 from tests.support.simulation import watched
@@ -35,7 +36,7 @@ def random_router(rng, kind, packets=1):
     )
 
 
-def table_twin(network, router, delays=None, **more):
+def table_twin(network, router, delays=None, twin=Twin, **more):
     routing, fabric, ticks = network.routing, network.routing.fabric, network.ticks
     ends, channels, hosts = fabric.endpoints, fabric.channels, network.endpoints
 
@@ -55,7 +56,7 @@ def table_twin(network, router, delays=None, **more):
         return goes, sl if routing.sl2vl is None else routing.sl2vl[switch, came, goes, sl], 1
 
     attached = [(ends.switch[host], ends.exit[host], period(ends.gbps[host])) for host in hosts]
-    return Twin(cables, attached, route, level, network.lanes(router), router, ticks, **more)
+    return twin(cables, attached, route, level, network.lanes(router), router, ticks, **more)
 
 
 def with_random_lanes(routing, rng):
@@ -97,7 +98,7 @@ def test_both_freeze_with_the_same_packets_delivered(kind, seed):
     assert table_twin(network, router).run(everything, patience=300) == delivered
 
 
-def grid_twin(sizes, wraps, router, **more):
+def grid_twin(sizes, wraps, router, twin=Twin, **more):
     """Ports are numbered as the simulator's, since that is the order of its round robin."""
     count, first = math.prod(sizes), np.cumsum([0, *(min(size - 1, 2) for size in sizes)])
     place = [np.unravel_index(node, sizes, order="F") for node in range(count)]
@@ -107,6 +108,8 @@ def grid_twin(sizes, wraps, router, **more):
             for down, step in enumerate((1, -1)[: size - 1]):
                 there = list(place[node])
                 there[axis] += step
+                if size > 2 and not wraps and not 0 <= there[axis] < size:
+                    continue
                 far = np.ravel_multi_index(there, sizes, mode="wrap", order="F")
                 cables[node, first[axis] + down] = far, first[axis] + (size > 2 and not down), 1, 0
                 axis_of[first[axis] + down] = axis
@@ -122,7 +125,7 @@ def grid_twin(sizes, wraps, router, **more):
         return first[-1], 0, 1
 
     hosts = [(node, first[-1], 1) for node in range(count)]
-    return Twin(cables, hosts, route, lambda *_: 0, 2, router, 1, **more)
+    return twin(cables, hosts, route, lambda *_: 0, 1 + (wraps and router.wormhole), router, 1, **more)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -134,6 +137,33 @@ def test_on_coordinates_with_bubbles_and_datelines(kind, seed):
     delivered, deadlock, _ = watched(network, router, rng.choice(["uniform", "far"]), 1, seed, each=6)
     assert not deadlock and len(delivered) == 6 * network.hosts
     assert grid_twin(sizes, wraps, router).run(delivered) == delivered
+
+
+@given(seeds)
+def test_adaptive_switches_on_tables(seed):
+    rng = random.Random(seed)
+    fabric = random_fabric(rng, 6)
+    assume(len(fabric.hosts) > 1)
+    network = TableNetwork(routegen.route(fabric, "updown"))
+    router = replace(random_router(rng, "cut-through"), adaptive_lanes=rng.randint(1, 2))
+    delivered, _, _ = watched(network, router, load=rng.choice([0.3, 1]), seed=seed)
+    twin = table_twin(network, router, twin=AdaptiveTwin, host_order=np.argsort(network.endpoints), may_return=False)
+    assert len(delivered) == 8 * network.hosts
+    assert twin.run(delivered) == delivered
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+@given(seeds)
+def test_adaptive_switches_on_coordinates(kind, seed):
+    """Worms have one shortest way, as the kernel's choice between two busy links depends on its trains of flits."""
+    rng = random.Random(seed)
+    sizes = rng.choice([(5,), (7,)] if kind == "wormhole" else [(6,), (5, 2), (4, 3), (2, 2, 3)])
+    router, wraps = replace(random_router(rng, kind, 2), adaptive_lanes=rng.randint(1, 2)), rng.random() < 0.7
+    network = GridNetwork(sizes, wraps, 100)
+    delivered, _, _ = watched(network, router, rng.choice(["uniform", "far"]), 1, seed, each=6)
+    twin = grid_twin(sizes, wraps, router, AdaptiveTwin, host_order=range(network.hosts), may_return=True)
+    assert len(delivered) == 6 * network.hosts
+    assert twin.run(delivered) == delivered
 
 
 @pytest.mark.parametrize("sizes", [(2, 2, 2), (3, 2), (11,)])
