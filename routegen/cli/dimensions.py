@@ -23,7 +23,7 @@ def dimensions(
 ) -> None:
     """Compare tori of different dimensions, with the same nodes and the same bandwidth for each."""
     from routegen.ranks import on_all_ranks
-    from routegen.report.simulation import dimension_lines, dimension_plot
+    from routegen.report.dimensions import dimension_lines, dimension_plot
     from routegen.sim.dimensions import dimension_study
 
     save = checked_plot(plot)

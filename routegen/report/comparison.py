@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from routegen.comparison.results import Comparison, Entry
 from routegen.report.columns import aligned
+from routegen.report.numbers import amount, counted
 from routegen.sim.results import Simulation
 
 _NONE = "-"
@@ -35,10 +36,6 @@ HEADINGS = Cells(
 )
 
 
-def amount(load: float) -> str:
-    return f"{load:,.{0 if load >= 100 else 1}f}".removesuffix(".0")
-
-
 def cells(entry: Entry) -> Cells:
     figures = entry.figures
     return Cells(
@@ -66,7 +63,7 @@ def conclusions(comparison: Comparison) -> Iterator[tuple[bool, str]]:
         yield False, "No engine that was tried can route this fabric."
     for entry in entries:
         if entry.routing and entry.safe and (entry is best or not entry.options):
-            lanes = "1 lane" if entry.routing.lanes == 1 else f"{entry.routing.lanes} lanes"
+            lanes = counted(entry.routing.lanes, "lane")
             merit = " does best, and" * (entry is best and len(entries) > 1)
             yield True, f"{entry.name.removesuffix(f' ({lanes})')}{merit} is safe on {lanes}."
 

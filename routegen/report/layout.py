@@ -1,7 +1,6 @@
 """Where to draw each switch, from the cabling alone: by level, by dimension, by group, or near its neighbours."""
 
 import itertools
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 from routegen.arrays import Array, Floats, ints
 from routegen.fabric import Fabric
 from routegen.fabric.grid import find_grid
+from routegen.text import natural
 
 _WIDE = 2.0  # the picture's width over its height, where a layout is free to choose
 _PIVOTS = 50
@@ -38,8 +38,8 @@ def lay_out(fabric: Fabric) -> Layout:
     """No two switches get the same place."""
     count, channels = len(fabric.switches), fabric.channels
     joined = csr_array((np.ones(len(channels.src)), (channels.src, channels.dst)), (count, count)).sign()
-    names = [re.sub(r"\d+", lambda number: number[0].zfill(12), node.name) for node in fabric.switches]
-    cabling = _Cabling(fabric, joined, fabric.hosts_by_switch, np.argsort(np.argsort(names, kind="stable")))
+    in_order = sorted(range(count), key=lambda switch: natural(fabric.switches[switch].name))
+    cabling = _Cabling(fabric, joined, fabric.hosts_by_switch, np.argsort(in_order))
     layouts: tuple[Callable[[_Cabling], Layout | None], ...] = _by_level, _by_dimension, _by_group
     return next(filter(None, (layout(cabling) for layout in layouts)), None) or _by_distance(cabling)
 

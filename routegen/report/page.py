@@ -14,6 +14,7 @@ from routegen.comparison.results import Comparison, Entry
 from routegen.errors import InputError
 from routegen.formats.files import Source, replace_files
 from routegen.report import comparison as words
+from routegen.report.numbers import amount
 from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
 from routegen.text import printable
@@ -51,6 +52,7 @@ def write_report(comparison: Comparison, path: Source) -> None:
         comparison=comparison,
         routed=routed,
         words=words,
+        amount=amount,
         credit_loops=credit_loops,
         colours=COLOURS,
         latency=_embedded(_latency_plot(routed)) if comparison.simulation else None,
@@ -91,7 +93,7 @@ def _spread_plot(loads: Sequence[Floats | None], bound: float) -> Figure:
         axes.set_ylim(bound / 10, 1.3 * highest)
         axes.set_yscale("log")
         axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
-    axes.yaxis.set_major_formatter(lambda load, _: words.amount(load))
+    axes.yaxis.set_major_formatter(lambda load, _: amount(load))
     return figure
 
 

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 from routegen.report.columns import aligned
-from routegen.sim.dimensions import Exchange
+from routegen.report.numbers import fixed
 from routegen.sim.results import Point, Simulation
 from routegen.text import printable
 
@@ -17,22 +17,16 @@ if TYPE_CHECKING:
 _NOT_IN_CSV = ("classes", "busiest_link")
 
 
-def _number(value: float | None, digits: int, error: float | None = None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.{digits}f}" + ("" if error is None else f" ±{error:,.{digits}f}")
-
-
 def _cells(point: Point) -> dict[str, str]:
     cells = {
-        "Offered": _number(point.offered, 3),
-        "Accepted": _number(point.accepted, 3, point.accepted_error),
-        "Gb/s": _number(point.gbps, 1),
-        "Latency": _number(point.latency, 1, point.latency_error),
-        "99%": _number(point.latency_p99, 0),
-        "Latency µs": _number(point.latency_us, 2),
-        "99% µs": _number(point.latency_p99_us, 2),
-        "Broadcast": _number(point.broadcast_latency, 1),
+        "Offered": fixed(point.offered, 3),
+        "Accepted": fixed(point.accepted, 3, point.accepted_error),
+        "Gb/s": fixed(point.gbps, 1),
+        "Latency": fixed(point.latency, 1, point.latency_error),
+        "99%": fixed(point.latency_p99, 0),
+        "Latency µs": fixed(point.latency_us, 2),
+        "99% µs": fixed(point.latency_p99_us, 2),
+        "Broadcast": fixed(point.broadcast_latency, 1),
         "Victims": "-" if point.victims is None else f"{point.victims:.0%}",
         "Busiest link": f"{point.busiest_link.use:.0%}",
     }
@@ -73,8 +67,8 @@ def _class_rows(points: Sequence[Point]) -> Iterator[list[str]]:
     for point in points:
         for each in point.classes:
             part = f"{each.accepted / point.accepted:.1%}" if point.accepted else "-"
-            rates = _number(each.offered, 3), _number(each.accepted, 3)
-            yield [printable(each.name), f"{each.share:.1%}", *rates, part, _number(each.latency, 1)]
+            rates = fixed(each.offered, 3), fixed(each.accepted, 3)
+            yield [printable(each.name), f"{each.share:.1%}", *rates, part, fixed(each.latency, 1)]
 
 
 def _csv(rows: Iterable[Iterable[Any]]) -> str:
@@ -134,30 +128,3 @@ def qos_lines(found: Mapping[str, Any]) -> Iterator[str]:
         # OpenSM would read the rest of a very long line as a new one.
         yield f"# SL {each['sl']} gets {each['share']:.1%} of a contested link: {printable(each['name'])[:200]}"
     yield from (f"{key} {value}" for key, value in found["options"].items())
-
-
-def dimension_lines(exchanges: Sequence[Exchange]) -> Iterator[str]:
-    rows = [
-        [printable(each.traffic), each.shape, str(each.dimensions), f"{each.cable_gbps:,.1f}", f"{each.message:,.0f}"]
-        + [_number(value, 2) for value in (each.completion_us, each.latency_us, each.gbps)]
-        for each in exchanges
-    ]
-    headings = ["Traffic", "Torus", "Dimensions", "Cable Gb/s", "Bytes", "Done in µs", "Latency µs", "Node Gb/s"]
-    return aligned([headings, *rows], 2)
-
-
-def dimension_plot(exchanges: Sequence[Exchange]) -> "Figure":
-    from routegen.report.plots import line_plot
-
-    series: dict[str, tuple[list[float], list[float | None]]] = {}
-    for each in exchanges:
-        dimensions, times = series.setdefault(f"{each.traffic}, {each.message:,.0f} bytes", ([], []))
-        dimensions.append(each.dimensions)
-        times.append(each.completion_us)
-    figure = line_plot(series, "Dimensions", "Microseconds until all have their message")
-    axes = figure.axes[0]
-    axes.set(yscale="log", xticks=sorted({each.dimensions for each in exchanges}))
-    axes.autoscale(axis="y")
-    if legend := axes.get_legend():
-        legend.set(loc="upper left", bbox_to_anchor=(1, 1))
-    return figure

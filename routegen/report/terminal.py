@@ -5,19 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from routegen.fabric.lids import moved_ports
+from routegen.report.numbers import amount, counted
 from routegen.text import printable
 
 if TYPE_CHECKING:
     from routegen.routing import Routing
 
 
-def _counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def describe_lines(info: Mapping[str, Any]) -> Iterator[str]:
     yield f"Switches  {info['switches']:,}"
-    yield f"Adapters  {info['adapters']:,}, with {_counted(info['hosts'], 'host port')}"
+    yield f"Adapters  {info['adapters']:,}, with {counted(info['hosts'], 'host port')}"
     if info["routers"]:
         yield f"Routers   {info['routers']:,}"
     yield f"Cables    {info['cables']:,}, of which {info['switch_cables']:,} join two switches"
@@ -32,7 +29,7 @@ def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
         yield "Safe for all traffic to and from end ports."
     elif verdict["safe"]:
         also = "" if verdict["unchecked"] else ", multicast included"
-        yield f"Safe on {_counted(lanes, 'lane')}: every LID is reached, with no credit loop{also}."
+        yield f"Safe on {counted(lanes, 'lane')}: every LID is reached, with no credit loop{also}."
     for finding in verdict["findings"]:
         yield f"{'Lesser finding' if verdict['safe'] else 'NOT SAFE'}. {finding['message']}."
         for step in finding["cycle"]:
@@ -42,9 +39,7 @@ def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
 
 def figure_lines(figures: Mapping[str, Any], traffic: str) -> Iterator[str]:
     unit = "host pairs" if traffic == "all-to-all" else "units of the given traffic"
-    load, bound = (
-        f"{figures[key]:,.{0 if figures[key] >= 100 else 1}f}".removesuffix(".0") for key in ("max_load", "lower_bound")
-    )
+    load, bound = amount(figures["max_load"]), amount(figures["lower_bound"])
     yield f"Highest load         {load} {unit}, {figures['gap']:.1%} above the lower bound of {bound}"
     yield f"Bisection bandwidth  {figures['ebb']:.3f} of line rate"
     yield f"Path length          {figures['stretch']:.3f} of the shortest"
@@ -54,15 +49,15 @@ def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:
     """What the operator must know before deploying."""
     fabric, moved = routing.fabric, moved_ports(routing.fabric)
     if ends := [port for port in moved if port.number]:
-        yield f"{_counted(len(ends), 'end port')} had no valid LID of their own and got one: see report.json."
+        yield f"{counted(len(ends), 'end port')} had no valid LID of their own and got one: see report.json."
     for port in (switches := [port for port in moved if not port.number])[:3]:
         address = fabric.addresses[port]
         why = ", as a switch must hold the highest" * (address.lid == len(fabric.lid_owner) - 1)
         yield f"Switch {fabric.label(port.node)} moves from LID {address.former_lid} to {address.lid}{why}."
     if len(switches) > 3:
-        yield f"{_counted(len(switches) - 3, 'more switch', 'more switches')} got a new LID: see report.json."
+        yield f"{counted(len(switches) - 3, 'more switch', 'more switches')} got a new LID: see report.json."
     if fabric.lanes and fabric.lanes < lanes_asked:
-        yield f"Some ports can run only {_counted(fabric.lanes, 'lane')}, so that was the budget."
+        yield f"Some ports can run only {counted(fabric.lanes, 'lane')}, so that was the budget."
     if routing.study_only:
         yield "For study only: the two directions of a pair may use different SLs, so there is no opensm.conf."
     elif routing.lanes > 1:
@@ -73,7 +68,7 @@ def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:
 def computed_lines(routing: "Routing", report: Mapping[str, Any], folder: Path, lanes_asked: int) -> Iterator[str]:
     counts = report["fabric"]
     yield (
-        f"Routed {_counted(counts['switches'], 'switch', 'switches')} and {_counted(counts['hosts'], 'host port')} "
+        f"Routed {counted(counts['switches'], 'switch', 'switches')} and {counted(counts['hosts'], 'host port')} "
         f"with {report['engine']} in {report['seconds']['route']:.2f} s, and wrote {printable(str(folder))}\n"
     )
     yield from verdict_lines(report["verdict"], report["lanes"])

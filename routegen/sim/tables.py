@@ -1,6 +1,5 @@
 """A network that runs a routing's real tables, service levels and lanes."""
 
-import re
 from functools import cached_property
 
 import numpy as np
@@ -19,12 +18,9 @@ from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH, UNUSED
 from routegen.sim.network import Wires
 from routegen.sim.qos import verify_classes, within_a_class
 from routegen.sim.settings import Router, require_whole
+from routegen.text import natural
 
 _SPEED_ERROR = 0.01
-
-
-def _natural(name: str) -> list[str]:
-    return [part.zfill(24) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", name.casefold()))]
 
 
 def _ticks_per_cycle(slowness: Array) -> int:
@@ -41,7 +37,7 @@ class TableNetwork:
         if len(fabric.hosts) < 2:
             raise InputError("a simulation needs at least two hosts", fabric.source)
         require_delivery(routing)
-        names = [_natural(fabric.nodes[port.node].name) for port in ends.ports]
+        names = [natural(fabric.nodes[port.node].name) for port in ends.ports]
         self.routing, self.switches, self.hosts = routing, len(fabric.switches), len(fabric.hosts)
         self.endpoints = ints(sorted(fabric.hosts.tolist(), key=lambda end: (names[ends.switch[end]], names[end])))
         self.sizes: tuple[int, ...] = (self.hosts,)

@@ -40,7 +40,7 @@ class Starts:
 
     @cached_property
     def _focused(self) -> tuple[Trees, Singles]:
-        trees = self._blank()
+        trees = self._copy(self.coarse)
         route_focused(self.graph, self.problem.slowness, trees)
         return trees, tally(self.graph, trees)[1]
 
@@ -101,7 +101,7 @@ class Starts:
 
         graph, lanes, root = self.graph, self.problem.lanes, self.problem.manager_switches[:1]
         if grid:
-            trees = self._blank()
+            trees = self._copy(self.coarse)
             route_by_dimension(graph, grid, root[0], lanes, trees)
             ranks = [dimension_ranks(graph, grid, each, rng) for each in lane_roots(grid, root[0], lanes)]
         else:
@@ -123,13 +123,10 @@ class Starts:
         return float(tally(self.graph, start.trees)[1][illegal_lanes(self.graph, start.rank[None]) > 0].sum())
 
     def _shortest_by(self, preference: Array, rng: np.random.Generator) -> Trees:
-        trees = self._blank()
+        trees = self._copy(self.coarse)
         for part in slices(len(trees.root), self.graph.channels, 1e6):
             trees.ports[part] = _first_ports(self.graph, hops_from(self.graph, trees.root[part]), preference, rng)
         return trees
-
-    def _blank(self) -> Trees:
-        return self._copy(self.coarse)
 
     @staticmethod
     def _copy(trees: Trees) -> Trees:
