@@ -97,6 +97,8 @@ def cell(job, folder, words, small, small_words, timeout):
         return f"over {timeout:.0f}"
     if call is None or not small_words or ("generate" in call and ":" not in words["shape"]):
         return f"{by_command[0]:.2f} / - / {by_command[1]:,.0f}"
+    if output := command.partition(" -o ")[2]:
+        shutil.rmtree(folder / output, ignore_errors=True)  # two of the largest would fill a disk
     calls = small, call.format(**small_words), folder, call.format(**words)
     by_call = run([sys.executable, "-c", CALL, *calls], folder, 2 * timeout)
     times = (f"{seconds:.{2 if seconds < 10 else 0}f}" for seconds in (by_command[0], float(by_call[2])))

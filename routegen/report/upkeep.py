@@ -8,6 +8,8 @@ from routegen.report.columns import aligned
 from routegen.report.terminal import figure_lines, verdict_lines
 from routegen.text import printable
 
+_OVERLOADED = 1.25
+
 
 def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     share = done["changed_entries"] / done["entries"]
@@ -21,6 +23,8 @@ def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     else:
         yield f"The transition is NOT SAFE: {unsafe}."
     yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
+    if (done["load_over_usual"] or 0) > _OVERLOADED:
+        yield f"The highest load is {done['load_over_usual']} times the usual one. A new `compute` may lower it."
     if done["host_on_top"]:
         yield (
             f"{done['host_on_top']} holds the highest LID, and OpenSM may crash if it starts while that port is "

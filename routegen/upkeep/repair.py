@@ -32,6 +32,7 @@ class Repair:
     steps: tuple[Routing, ...]  # if not, any tables for the old fabric to load first, so that each transition is safe
     recomputed: bool  # no repair was found, so these are fresh tables with the old LIDs and SLs
     seconds: dict[str, float]
+    load_over_usual: float | None  # the highest load, over that before the first repair
 
     @property
     def changed_entries(self) -> int:
@@ -55,6 +56,7 @@ class Repair:
             "transition_safe": self.transition_safe,
             "safe_steps": self.safe_steps,
             "recomputed": self.recomputed,
+            "load_over_usual": self.load_over_usual,
             "host_on_top": fabric.port_label(top) if top.number else None,
             "unchecked": ["the old multicast trees"] * (not self.before.multicast_known),
         }
@@ -88,7 +90,8 @@ def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traff
     direct = not transition_cycle(before, routing)
     steps = () if direct or not mended else _safe_steps(old, before, mended.steps, routing)
     seconds = {"route": routed - began, "transition": time.perf_counter() - routed}
-    return Repair(before, routing, direct, steps, not mended and bool(before.graph.channels), seconds)
+    raised = round(mended.highest_load / mended.usual_load, 2) if mended else None
+    return Repair(before, routing, direct, steps, not mended and bool(before.graph.channels), seconds, raised)
 
 
 def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:

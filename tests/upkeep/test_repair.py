@@ -12,6 +12,7 @@ from routegen.analysis.changes import moved_to
 from routegen.engines import ENGINES
 from routegen.fabric import Cable
 from routegen.fabric.failures import trunks_of, without
+from routegen.report.upkeep import event_lines
 from routegen.upkeep import repair as repairing
 from routegen.upkeep.whatif import highest_load
 from tests.support import naive
@@ -220,6 +221,14 @@ def test_a_cable_that_returns_is_used_again_if_its_loss_raised_the_load(tree):
     check(less, tree.fabric, done)
     assert highest_load(done.routing) < (highest_load(tree) + highest_load(less)) / 2
     assert routegen.repair(less, tree.fabric, rebalance=False).changed_entries == 0
+
+
+def test_a_repair_says_when_the_load_stays_high(tree):
+    for lost, is_high in ((0, False), (3, True)):
+        done = routegen.repair(tree, without(tree.fabric, trunks_of(tree.fabric)[:lost]))
+        assert done.load_over_usual == pytest.approx(highest_load(done.routing) / highest_load(tree), abs=0.02)
+        said = "".join(event_lines({"kind": "repaired", "changes": {}, "repair": done.as_json()}))
+        assert ("times the usual one" in said) == is_high
 
 
 def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load():

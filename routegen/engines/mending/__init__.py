@@ -56,6 +56,7 @@ class Mended(NamedTuple):
     multicast: Bools
     steps: list[Step]  # tables to load on the way
     usual_load: float
+    highest_load: float
 
 
 class _Way(NamedTuple):
@@ -80,7 +81,7 @@ def mend(problem: Problem, damage: Damage, rebalance: bool | None) -> Mended | N
         _open_bottleneck(draft, way, most)
     if problem.lanes == 1:
         shorten(problem.graph, problem.fabric, draft.ports, way.tree)
-    return Mended(draft.ports, way.tree, way.steps, draft.usual_load)
+    return Mended(draft.ports, way.tree, way.steps, draft.usual_load, draft.highest_load)
 
 
 def _open_bottleneck(draft: Draft, way: _Way, most: int) -> None:
@@ -107,6 +108,7 @@ def _open_bottleneck(draft: Draft, way: _Way, most: int) -> None:
         draft.shed(next_step(), most)
     is_enough()
     draft.ports[:] = ports
+    draft.recount()
 
 
 def _draft(problem: Problem, damage: Damage) -> Draft:
