@@ -91,18 +91,21 @@ def prepare(name, folder):
     return words | {"shape": name if ":" in name else str(folder / "dump")}
 
 
+def shown(seconds):
+    return f"{seconds:.{2 if seconds < 10 else 0}f}"
+
+
 def cell(job, folder, words, small, small_words, timeout):
     command, call = job
     if not (by_command := run([*CLI, *command.format(**words).split()], folder, timeout)):
         return f"over {timeout:.0f}"
     if call is None or not small_words or ("generate" in call and ":" not in words["shape"]):
-        return f"{by_command[0]:.2f} / - / {by_command[1]:,.0f}"
+        return f"{shown(by_command[0])} / - / {by_command[1]:,.0f}"
     if output := command.partition(" -o ")[2]:
         shutil.rmtree(folder / output, ignore_errors=True)  # two of the largest would fill a disk
     calls = small, call.format(**small_words), folder, call.format(**words)
     by_call = run([sys.executable, "-c", CALL, *calls], folder, 2 * timeout)
-    times = (f"{seconds:.{2 if seconds < 10 else 0}f}" for seconds in (by_command[0], float(by_call[2])))
-    return f"{' / '.join(times)} / {by_command[1]:,.0f}"
+    return f"{shown(by_command[0])} / {shown(float(by_call[2]))} / {by_command[1]:,.0f}"
 
 
 def tables_against_cp(folder):
