@@ -66,7 +66,14 @@ def read_report(path: Path) -> Report:
         require(bool(check(report[key])) if key in report else key in _OPTIONAL, key, path)
     require(report["study_only"] == bool(report.get("sl_per_direction")), "study_only", path)
     require((report["lanes"] > 1) == (layout.POLICY in report["checksums"]), "lanes", path)
+    require(report["lanes"] > 1 or not _loads_a_policy(path.resolve().parent), "lanes", path)
     return report
+
+
+def _loads_a_policy(folder: Path) -> bool:
+    """A policy that the bundle's opensm.conf does not name is only left over from an earlier copy."""
+    policy, conf = folder / layout.POLICY, folder / layout.CONF
+    return policy.exists() and conf.exists() and any(line.endswith(f"/{layout.POLICY}") for line in read_lines(conf))
 
 
 def require(holds: bool, key: str, path: Path) -> None:

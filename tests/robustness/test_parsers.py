@@ -55,6 +55,10 @@ def report_with(**entries):
     return json.dumps(json.loads(in_bundle(layout.REPORT)) | entries).encode()
 
 
+def checksums_without(name):
+    return {key: value for key, value in json.loads(in_bundle(layout.REPORT))["checksums"].items() if key != name}
+
+
 REFUSED = [
     ("port list", lambda: b"CA 6 0 0x0200000200000002 4x QDR - SW 8 3 0x0200000100000000 ( 'a' - 'b' )", ":1: .*port"),
     ("iblinkinfo", lambda: b'"a" 1 1[ ] ==( )==> 1 1[ ] "" (' * 3000 + b"x", ":1: this line is over the limit"),
@@ -72,6 +76,7 @@ REFUSED = [
     ("qos policy", lambda: in_bundle(layout.POLICY).replace(b"source: ", b"source: x"), "not defined"),
     ("report", lambda: b"[" * 50_000, "nesting too deep"),
     ("report", lambda: report_with(lanes=1), '"lanes" is missing or wrong'),
+    ("report", lambda: report_with(lanes=1, checksums=checksums_without(layout.POLICY)), '"lanes" is missing or wrong'),
     ("report", lambda: report_with(study_only=True), '"study_only" is missing or wrong'),
     ("report", lambda: report_with(managers=["0x1"]), '"managers" is missing or wrong'),
     ("report", lambda: report_with(install_dir="a\0"), '"install_dir" is missing or wrong'),
@@ -117,6 +122,13 @@ def test_a_message_spells_out_control_characters():
 def test_a_name_too_long_for_a_file_gets_a_message(cli):
     assert "there is no traffic" in cli("simulate", "torus:3", "--traffic", "x" * 300, code=2).stderr
     assert "too long" in cli("report", "x" * 300, code=2).stderr
+
+
+def test_a_copy_on_one_lane_opens_beside_the_policy_of_an_earlier_one(tmp_path):
+    routegen.write_bundle(routegen.route(routegen.generate("mesh:2x2"), "updown"), tmp_path / "new")
+    for source in (samples.BUNDLE, tmp_path / "new"):
+        shutil.copytree(source, tmp_path / "copy", dirs_exist_ok=True)
+    assert routegen.read_bundle(tmp_path / "copy").lanes == 1
 
 
 def test_a_bundle_with_gzipped_tables_is_refused_as_opensm_would_not_load_it(tmp_path):
