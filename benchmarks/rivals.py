@@ -9,10 +9,10 @@ import numpy as np
 import routegen
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import hops_from
-from routegen.flows.demand import all_to_all
-from routegen.flows.trees import Trees, tally
 from routegen.formats import lfts
-from routegen.routing import Levels, Routing, graph_of
+from routegen.routing.demand import all_to_all
+from routegen.routing.model import Levels, Routing, graph_of
+from routegen.routing.trees import Trees, tally
 from tests.support.opensm import TIMING_LEVELS, Subnet
 
 # name: engine, options

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Floats
 from routegen.cdg import Graph
-from routegen.flows.shortest import route_lightest
-from routegen.flows.trees import Trees, tally
+from routegen.routing.shortest_paths import route_lightest
+from routegen.routing.trees import Trees, tally
+from routegen.runtime.arrays import Floats
 
 _LP_FLOWS = 6000  # variables, one per destination switch and channel: the solver takes under a second
 _SEARCH_STEPS = 2e7  # channels relaxed, over all rounds of the Lagrangian bound

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from routegen.analysis.changes import carried_over, fabric_changes, matching
+from routegen.analysis.fabric_changes import carried_over, fabric_changes, matching
 from routegen.analysis.transition import transition_cycle
 from routegen.fabric import Fabric
-from routegen.limits import NO_ROUTE
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.limits import NO_ROUTE
 
 
 def diff(old: Fabric | Routing, new: Fabric | Routing) -> dict[str, Any]:

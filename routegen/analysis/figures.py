@@ -7,13 +7,13 @@ import numpy as np
 
 from routegen.analysis.bounds import lower_bound
 from routegen.analysis.walk import Counted, walk_tables
-from routegen.arrays import Floats
 from routegen.cdg.graph import hops_from
-from routegen.errors import InputError
-from routegen.flows.bisection import bisection_bandwidth
-from routegen.flows.demand import Traffic, all_to_all, slowness
-from routegen.flows.trees import Trees, tally
-from routegen.routing import Routing
+from routegen.routing.bisection import bisection_bandwidth
+from routegen.routing.demand import Traffic, all_to_all, slowness
+from routegen.routing.model import Routing
+from routegen.routing.trees import Trees, tally
+from routegen.runtime.arrays import Floats
+from routegen.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from routegen.analysis.walk import Masks
-from routegen.arrays import Bytes, ints
 from routegen.cdg.graph import turn_ends
-from routegen.limits import SERVICE_LEVELS
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bytes, ints
+from routegen.runtime.limits import SERVICE_LEVELS
 
 
 def mapped_cycle(routing: Routing, sl2vl: Bytes, turn_levels: Masks) -> list[tuple[int, int, int]]:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.analysis.walk import Counted, Masks, sending_lanes
-from routegen.arrays import Bytes, Ints, ints
 from routegen.cdg import Graph
 from routegen.cdg.cycles import short_cycle
-from routegen.compiled import kernel
-from routegen.limits import SERVICE_LEVELS
-from routegen.parallel import shards, slices, spread, stop_if_abandoned
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bytes, Ints, ints
+from routegen.runtime.compiled import kernel
+from routegen.runtime.limits import SERVICE_LEVELS
+from routegen.runtime.threads import shards, slices, spread, stop_if_abandoned
 
 
 class _Side(NamedTuple):

@@ -5,16 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from routegen.analysis.paths import follow
+from routegen.analysis.trace import follow
 from routegen.analysis.verdict import Dependency, Finding, Verdict
 from routegen.analysis.walk import Counted, Masks, Walked, walk_tables
-from routegen.arrays import ints
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import hops_from
-from routegen.errors import InputError
 from routegen.fabric import Port
-from routegen.limits import MAX_HOPS
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_HOPS
 
 _ALL = Counted.REPLIES | Counted.BETWEEN_SWITCHES
 _LOOPS_SHOWN = 4

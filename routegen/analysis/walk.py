@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from routegen.arrays import Bytes, Ints, ints
 from routegen.cdg import Graph
-from routegen.compiled import helper, kernel
-from routegen.limits import MAX_HOPS, SERVICE_LEVELS
-from routegen.parallel import shards, slices, spread
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bytes, Ints, ints
+from routegen.runtime.compiled import helper, kernel
+from routegen.runtime.limits import MAX_HOPS, SERVICE_LEVELS
+from routegen.runtime.threads import shards, slices, spread
 
 Masks = NDArray[np.uint16]  # a bit per lane
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from shlex import quote
 
 from routegen.bundle import layout
-from routegen.bundle.report import Report
+from routegen.bundle.manifest import Report
 
 SITE_CONF = "/etc/opensm/opensm.conf"
 LID_CACHE = "/var/cache/opensm/guid2lid"

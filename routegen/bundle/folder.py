@@ -14,9 +14,9 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from routegen.errors import OutputError
 from routegen.formats.files import writing
-from routegen.parallel import begin
+from routegen.runtime.errors import OutputError
+from routegen.runtime.threads import begin
 
 CURRENT = ".current"
 _BATCH = 16  # chunks, whose checksum is taken while they are written and the next are made

@@ -9,14 +9,14 @@ from typing import Any
 
 from routegen.bundle import layout
 from routegen.bundle.folder import locked
-from routegen.bundle.report import Report, read_report, require
-from routegen.errors import InputError
+from routegen.bundle.manifest import Report, read_report, require
 from routegen.fabric import Fabric
 from routegen.formats import lfts, lid_matrix, qos_policy
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
-from routegen.parallel import begin
-from routegen.routing import Levels, Routing
+from routegen.routing.model import Levels, Routing
+from routegen.runtime.errors import InputError
+from routegen.runtime.threads import begin
 
 _SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "usual_load")
 

@@ -11,13 +11,13 @@ from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
 from routegen.bundle.folder import Draft, check_usable, replacing
-from routegen.bundle.report import Report
-from routegen.errors import RoutingError
+from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
-from routegen.flows.demand import Traffic
 from routegen.formats import guid2lid, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
 from routegen.formats.files import Source
-from routegen.routing import Routing
+from routegen.routing.demand import Traffic
+from routegen.routing.model import Routing
+from routegen.runtime.errors import RoutingError
 from routegen.version import __version__
 
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints
 from routegen.cdg.graph import Graph, leaving
 from routegen.cdg.heap import Heap, make_heap, pop, push
-from routegen.compiled import helper, kernel, wide
+from routegen.runtime.arrays import Bools, Ints
+from routegen.runtime.compiled import helper, kernel, wide
 
 
 class Acyclic(NamedTuple):

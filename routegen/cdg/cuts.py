@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from routegen.arrays import Ints, ints
 from routegen.cdg.graph import Graph, turn_ends
+from routegen.runtime.arrays import Ints, ints
 
 KEPT = 1 << 22  # the cost of a turn that must stay. All that leave one channel still add up to an int32
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints
 from routegen.cdg.graph import Graph, leaving
-from routegen.compiled import helper, kernel
+from routegen.runtime.arrays import Bools, Ints
+from routegen.runtime.compiled import helper, kernel
 
 _UNSEEN, _DONE = -1, -2
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints, ints, runs
-from routegen.compiled import helper, kernel
-from routegen.errors import InputError
-from routegen.limits import MAX_TURNS, NO_ROUTE
+from routegen.runtime.arrays import Bools, Ints, ints, runs
+from routegen.runtime.compiled import helper, kernel
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_TURNS, NO_ROUTE
 
 
 class Graph(NamedTuple):

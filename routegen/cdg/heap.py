@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Floats, Ints
-from routegen.compiled import helper
+from routegen.runtime.arrays import Floats, Ints
+from routegen.runtime.compiled import helper
 
 
 class Heap(NamedTuple):

@@ -29,10 +29,10 @@ from routegen.cli import (
     whatif,
 )
 from routegen.cli.common import Command
-from routegen.errors import InputError, RoutegenError
-from routegen.limits import MIN_ADDRESS_SPACE, MIN_ADDRESS_SPACE_WITHOUT_KERNELS
-from routegen.parallel import address_space
-from routegen.text import printable
+from routegen.runtime.errors import InputError, RoutegenError
+from routegen.runtime.limits import MIN_ADDRESS_SPACE, MIN_ADDRESS_SPACE_WITHOUT_KERNELS
+from routegen.runtime.text import printable
+from routegen.runtime.threads import address_space
 from routegen.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

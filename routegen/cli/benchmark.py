@@ -29,8 +29,8 @@ def benchmark(
     as_json: AsJson = False,
 ) -> None:
     """Set every engine, and any given tables, side by side. Exits 1 if none is safe."""
-    from routegen.comparison import jobs
     from routegen.report.comparison import comparison_lines
+    from routegen.workflows.benchmark import benchmark as run_benchmark
 
     if output:
         from routegen.report.page import check_page_name, write_report
@@ -38,7 +38,7 @@ def benchmark(
         check_page_name(output)
     with progress_shown():
         engines = engine and [name.lower() for name in engine]
-        found = jobs.benchmark(
+        found = run_benchmark(
             fabric, tables or (), engines=engines, lanes=vls, effort=effort, seed=seed, simulate=simulate, cycles=cycles
         )
     show(found.as_json(), comparison_lines(found), as_json)

@@ -60,8 +60,8 @@ def show(data: Any, lines: Iterable[str], as_json: bool) -> None:
 @contextmanager
 def progress_shown() -> Iterator[None]:
     """A bar on a terminal's standard error, and a word on any when kernels have to be compiled."""
-    from routegen.compiled import on_first_compile
     from routegen.progress import listening
+    from routegen.runtime.compiled import on_first_compile
 
     with on_first_compile(lambda: print("Compiling for this machine, which happens once.", file=sys.stderr)):
         if not sys.stderr.isatty():

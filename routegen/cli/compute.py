@@ -35,13 +35,13 @@ def compute(
     as_json: AsJson = False,
 ) -> None:
     """Route a fabric, prove the tables safe, and write a bundle for OpenSM."""
-    from routegen.bundle import jobs
     from routegen.bundle.deploy import deploy_commands
     from routegen.report.terminal import computed_lines
+    from routegen.workflows.compute import compute as compute_bundle
 
     folder = output or Path(f"{'fabric' if fabric == '-' else Path(fabric.removesuffix('.gz')).stem}.routes")
     with progress_shown():
-        routing, report = jobs.compute(
+        routing, report = compute_bundle(
             fabric,
             folder,
             traffic=traffic,

@@ -13,7 +13,7 @@ def diff(
 ) -> None:
     """Show what differs between two fabrics or two routings. Exits 1 if jobs must be drained to go from OLD to NEW."""
     from routegen.analysis import differences
-    from routegen.bundle.audit import read_sides
+    from routegen.bundle.sources import read_sides
     from routegen.report.audit import diff_lines
 
     with progress_shown():

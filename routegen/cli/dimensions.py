@@ -22,8 +22,8 @@ def dimensions(
     as_json: AsJson = False,
 ) -> None:
     """Compare tori of different dimensions, with the same nodes and the same bandwidth for each."""
-    from routegen.ranks import on_all_ranks
     from routegen.report.dimensions import dimension_lines, dimension_plot
+    from routegen.runtime.mpi import on_all_ranks
     from routegen.sim.dimensions import dimension_study
 
     save = checked_plot(plot)

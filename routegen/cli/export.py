@@ -13,8 +13,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a bundle in another program's format, for a second opinion."""
-    from routegen.bundle import jobs
+    from routegen.workflows.export import export as export_bundle
 
     with progress_shown():
-        files = [str(path) for path in jobs.export(bundle, form, output)]
+        files = [str(path) for path in export_bundle(bundle, form, output)]
     show({"files": files}, files, as_json)

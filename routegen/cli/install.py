@@ -15,8 +15,8 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Put a bundle in the place of the one that OpenSM runs. Exits 1 if jobs must be drained first."""
-    from routegen.text import printable
-    from routegen.upkeep.install import install as put_in_place
+    from routegen.operations.install import install as put_in_place
+    from routegen.runtime.text import printable
 
     with progress_shown():
         done = put_in_place(bundle, reload, read_back=read_back, settle=settle, drained=drained)

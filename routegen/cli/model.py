@@ -14,7 +14,7 @@ from routegen.cli.simulator_options import (
     checked_plot,
     parse_loads,
 )
-from routegen.limits import MAX_LANES
+from routegen.runtime.limits import MAX_LANES
 from routegen.sim.settings import WORMHOLE_ROUTER, Router
 
 if TYPE_CHECKING:

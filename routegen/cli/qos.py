@@ -16,7 +16,7 @@ def qos(
     as_json: AsJson = False,
 ) -> None:
     """Print OpenSM's options for traffic classes. Exits 1, with none, if classes would allow a credit loop."""
-    from routegen.bundle.audit import read_routing
+    from routegen.bundle.sources import read_routing
     from routegen.report.simulation import qos_lines
     from routegen.report.terminal import verdict_lines
     from routegen.sim import qos as classes_on

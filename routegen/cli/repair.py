@@ -22,8 +22,8 @@ def repair(
     as_json: AsJson = False,
 ) -> None:
     """Write a safe bundle for a changed fabric, with few changed entries, and say whether the transition is safe."""
-    from routegen.report.upkeep import repaired_lines
-    from routegen.upkeep.jobs import repair_bundle
+    from routegen.report.repair import repaired_lines
+    from routegen.workflows.repair_bundle import repair_bundle
 
     with progress_shown():
         _, report = repair_bundle(

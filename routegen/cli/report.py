@@ -20,10 +20,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page with the verdict, plots and a picture of the fabric. Exits 1 if the tables are not safe."""
-    from routegen.comparison.jobs import assess
     from routegen.report.comparison import comparison_lines
     from routegen.report.page import check_page_name, write_report
-    from routegen.text import printable
+    from routegen.runtime.text import printable
+    from routegen.workflows.benchmark import assess
 
     page = output or Path(f"{'tables' if tables == '-' else Path(tables).resolve().name}.html")
     check_page_name(page)

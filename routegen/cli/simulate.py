@@ -14,7 +14,7 @@ from routegen.cli.simulator_options import (
     checked_plot,
     parse_loads,
 )
-from routegen.errors import InputError
+from routegen.runtime.errors import InputError
 from routegen.sim.settings import Router
 
 
@@ -71,8 +71,8 @@ def simulate(
     router = Router(switching.lower(), packet_flits, buffer_flits, flit_bytes, *delays, *kind)
 
     from routegen.formats.files import replace_files
-    from routegen.ranks import on_all_ranks
     from routegen.report import simulation as report
+    from routegen.runtime.mpi import on_all_ranks
     from routegen.sim import sweep
 
     save = checked_plot(plot)

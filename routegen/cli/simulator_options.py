@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from routegen.errors import InputError
+from routegen.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,12 +13,12 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Print a path hop by hop. Exits 1 if it does not arrive."""
-    from routegen.analysis import paths
-    from routegen.bundle.audit import read_routing
+    from routegen.analysis.trace import trace as trace_path
+    from routegen.bundle.sources import read_routing
     from routegen.report.audit import trace_lines
 
     with progress_shown():
         routing = read_routing(tables, fabric)
-    found = paths.trace(routing, source, destination)
+    found = trace_path(routing, source, destination)
     show(found, trace_lines(found), as_json)
     raise typer.Exit(not found["delivered"])

@@ -17,8 +17,8 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check tables for credit loops and lost pairs, and measure them. Exits 1 if they are not safe."""
-    from routegen.bundle.audit import audit
     from routegen.report.audit import audit_lines
+    from routegen.workflows.audit import audit
 
     with progress_shown():
         found = audit(fabric, tables, strict=strict, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl)

@@ -27,8 +27,8 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Keep a bundle true: repair it when the fabric changes, and have OpenSM load it."""
-    from routegen.report.upkeep import event_lines
-    from routegen.upkeep.watch import watch as events
+    from routegen.operations.watch import watch as events
+    from routegen.report.repair import event_lines
 
     last = None
     for event in events(

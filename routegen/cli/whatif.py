@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from routegen.cli.common import AsJson, progress_shown, show
-from routegen.errors import InputError
+from routegen.runtime.errors import InputError
 
 
 def whatif(
@@ -21,9 +21,9 @@ def whatif(
 ) -> None:
     """Show the effect of losing the given parts together, or rank all single failures, worst first."""
     from routegen.bundle.read import read_bundle
-    from routegen.ranks import on_all_ranks
-    from routegen.report.upkeep import whatif_lines
-    from routegen.upkeep import whatif as rehearsal
+    from routegen.report.repair import whatif_lines
+    from routegen.runtime.mpi import on_all_ranks
+    from routegen.workflows import whatif as rehearsal
 
     if only and (cable or switch):
         raise InputError("--only is for the ranking of all failures, not for given ones")

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.engines.multicast import shorten
-from routegen.engines.problem import Plan, Problem
-from routegen.errors import InputError
+from routegen.algorithms.multicast_tree import shorten
+from routegen.algorithms.problem import Plan, Problem
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
-from routegen.flows.demand import Traffic
-from routegen.limits import MAX_LANES, NO_ROUTE
-from routegen.routing import Levels, Routing
+from routegen.routing.demand import Traffic
+from routegen.routing.model import Levels, Routing
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LANES, NO_ROUTE
 
 EFFORTS = ("fast", "normal", "best")
 

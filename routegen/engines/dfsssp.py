@@ -11,19 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from routegen.arrays import Bools, Bytes, Ints, ints
+from routegen.algorithms.layered_routing import Ground, layered_plan
+from routegen.algorithms.problem import MOST_LANES_TRIED, Plan, Problem
 from routegen.cdg import Graph
 from routegen.cdg.cycles import CycleSearch, make_cycle_search, next_cycle
 from routegen.cdg.graph import turns_within
-from routegen.compiled import kernel
-from routegen.engines.layered import Ground, layered_plan
-from routegen.engines.problem import MOST_LANES_TRIED, Plan, Problem
-from routegen.errors import RoutingError
-from routegen.flows.balance import route_balanced, shortest
-from routegen.flows.trees import Trees
-from routegen.parallel import slices
 from routegen.progress import steps
-from routegen.routing import Levels
+from routegen.routing.balanced_trees import route_balanced, shortest
+from routegen.routing.model import Levels
+from routegen.routing.trees import Trees
+from routegen.runtime.arrays import Bools, Bytes, Ints, ints
+from routegen.runtime.compiled import kernel
+from routegen.runtime.errors import RoutingError
+from routegen.runtime.threads import slices
 
 _PINNED = 1 << 30  # on a turn's count, so that it is never the weakest
 

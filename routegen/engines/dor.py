@@ -9,14 +9,14 @@ from itertools import islice
 
 import numpy as np
 
-from routegen.arrays import ints
-from routegen.engines.dimensions import dimension_order, dimension_ranks, lane_roots, route_by_dimension
-from routegen.engines.layered import is_acyclic
-from routegen.engines.layers import pack_lanes
-from routegen.engines.multicast import grow_tree
-from routegen.engines.parallel_cables import spread_over_cables
-from routegen.engines.problem import Plan, Problem
+from routegen.algorithms.dimension_order import dimension_order, dimension_ranks, lane_roots, route_by_dimension
+from routegen.algorithms.lane_assignment import pack_lanes
+from routegen.algorithms.layered_routing import is_acyclic
+from routegen.algorithms.multicast_tree import grow_tree
+from routegen.algorithms.parallel_cables import spread_over_cables
+from routegen.algorithms.problem import Plan, Problem
 from routegen.fabric.grid import Grid, find_grid, missing_cables
+from routegen.runtime.arrays import ints
 
 
 def route(problem: Problem) -> Plan:

@@ -7,16 +7,16 @@ open: here it is dimension order on a grid and the least loaded elsewhere, sprea
 
 import numpy as np
 
-from routegen.arrays import Array, Ints, ints
-from routegen.engines.layered import Ground, layered_plan
-from routegen.engines.layers import Lane, all_pairs, involving
-from routegen.engines.parallel_cables import spread_over_cables
-from routegen.engines.problem import MOST_LANES_TRIED, Plan, Problem
+from routegen.algorithms.lane_assignment import Lane, all_pairs, involving
+from routegen.algorithms.layered_routing import Ground, layered_plan
+from routegen.algorithms.parallel_cables import spread_over_cables
+from routegen.algorithms.problem import MOST_LANES_TRIED, Plan, Problem
 from routegen.fabric.grid import find_grid
-from routegen.flows.balance import Choices, route_balanced, shortest
-from routegen.flows.trees import Trees
 from routegen.progress import steps
-from routegen.routing import Levels
+from routegen.routing.balanced_trees import Choices, route_balanced, shortest
+from routegen.routing.model import Levels
+from routegen.routing.trees import Trees
+from routegen.runtime.arrays import Array, Ints, ints
 
 
 def route(problem: Problem) -> Plan:

@@ -12,22 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Floats, Ints, ints
+from routegen.algorithms.legal_trees import route_legally
+from routegen.algorithms.multicast_tree import grow_tree, shallow_roots
+from routegen.algorithms.problem import Plan, Problem
+from routegen.algorithms.roots import leaf_root
 from routegen.cdg import Graph
 from routegen.cdg.acyclic import Acyclic, add_turn, add_turns, make_acyclic
+from routegen.cdg.channel_order import up_down_ranks
 from routegen.cdg.graph import leaving, turn_ends, turns_within
 from routegen.cdg.heap import Heap, make_heap, pop, push
-from routegen.cdg.ranks import up_down_ranks
-from routegen.compiled import helper, kernel, wide
-from routegen.engines.legal import route_legally
-from routegen.engines.multicast import grow_tree, shallow_roots
-from routegen.engines.problem import Plan, Problem
-from routegen.engines.roots import leaf_root
-from routegen.flows.balance import route_balanced, shortest
-from routegen.flows.trees import Trees, Walk, add_load, make_walk, tally, unfold
-from routegen.parallel import slices
 from routegen.progress import steps
-from routegen.routing import Levels
+from routegen.routing.balanced_trees import route_balanced, shortest
+from routegen.routing.model import Levels
+from routegen.routing.trees import Trees, Walk, add_load, make_walk, tally, unfold
+from routegen.runtime.arrays import Bools, Floats, Ints, ints
+from routegen.runtime.compiled import helper, kernel, wide
+from routegen.runtime.threads import slices
 
 # The weights of `_Search`, in units of the load that one hop per pair would put on each channel.
 _ON_MESH = 0.25, 0.5, 1.5

@@ -6,15 +6,15 @@ down only must do so, and any other goes up. Among the shortest such paths, each
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints, ints
+from routegen.algorithms.multicast_tree import grow_tree
+from routegen.algorithms.problem import Plan, Problem
+from routegen.algorithms.roots import good_root
 from routegen.cdg import Graph
+from routegen.cdg.channel_order import ranks_by, up_down_key
 from routegen.cdg.graph import hops_from, leaving
-from routegen.cdg.ranks import ranks_by, up_down_key
-from routegen.compiled import kernel
-from routegen.engines.multicast import grow_tree
-from routegen.engines.problem import Plan, Problem
-from routegen.engines.roots import good_root
-from routegen.flows.balance import Choices, route_balanced
+from routegen.routing.balanced_trees import Choices, route_balanced
+from routegen.runtime.arrays import Bools, Ints, ints
+from routegen.runtime.compiled import kernel
 
 
 def route(problem: Problem) -> Plan:

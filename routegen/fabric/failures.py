@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import networkx as nx
 
-from routegen.errors import InputError
 from routegen.fabric.model import Cable, Fabric, Port
+from routegen.runtime.errors import InputError
 
 
 def without(fabric: Fabric, cables: Collection[Cable] = (), switches: Collection[int] = ()) -> Fabric:

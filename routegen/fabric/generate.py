@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from routegen.errors import InputError
 from routegen.fabric import shapes
 from routegen.fabric.graphs import from_networkx
 from routegen.fabric.model import Fabric
-from routegen.limits import MAX_LID, MAX_PORTS
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID, MAX_PORTS
 
 
 class Shape(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import networkx as nx
 
-from routegen.errors import InputError
 from routegen.fabric.links import Link
 from routegen.fabric.model import Address, Cable, Fabric, Kind, Node, Port
-from routegen.limits import MAX_LID, MAX_LMC, MAX_PORTS
-from routegen.text import printable
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID, MAX_LMC, MAX_PORTS
+from routegen.runtime.text import printable
 
 # Locally administered, so that no real device has them. ibsim gives a port its node's GUID plus its number.
 _FIRST_GUID = {

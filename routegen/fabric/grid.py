@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
 
-from routegen.arrays import Array, Ints, ints, runs
 from routegen.fabric.model import Fabric
-from routegen.limits import MAX_HOPS
+from routegen.runtime.arrays import Array, Ints, ints, runs
+from routegen.runtime.limits import MAX_HOPS
 
 _FULL_ENOUGH = 0.75  # the share of a grid's switches, and of a clique's cables, that must be there
 

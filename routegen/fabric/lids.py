@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from routegen.arrays import Array
-from routegen.errors import InputError
 from routegen.fabric.model import Fabric, Port
-from routegen.limits import MAX_LID
+from routegen.runtime.arrays import Array
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID
 
 
 def require_known_lmc(fabric: Fabric) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from routegen.errors import InputError
+from routegen.runtime.errors import InputError
 
 # Data rate of one physical lane in Gb/s, after line coding.
 LANE_GBPS = {

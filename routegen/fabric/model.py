@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from routegen.arrays import Bools, Floats, Ints, ints, runs
-from routegen.errors import InputError
 from routegen.fabric.links import Link
-from routegen.limits import MAX_LID
-from routegen.text import printable
+from routegen.runtime.arrays import Bools, Floats, Ints, ints, runs
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID
+from routegen.runtime.text import printable
 
 _SHARP_NAME = "aggregation node"
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from routegen.errors import InputError
+from routegen.runtime.errors import InputError
 
 Edges = Iterable[tuple[Hashable, Hashable]]
 

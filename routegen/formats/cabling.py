@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from routegen.errors import InputError
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
 from routegen.fabric.links import weaker
-from routegen.limits import MAX_PORTS
-from routegen.text import printable
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_PORTS
+from routegen.runtime.text import printable
 
 CUT_OFF = "The dump is cut off or was edited; take it again"
 KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}

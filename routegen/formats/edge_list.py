@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from routegen.errors import InputError
 from routegen.fabric import Fabric, Link
-from routegen.limits import MAX_LID, MAX_PORTS
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID, MAX_PORTS
 
 _HOSTS = re.compile(r"\s*#\s*hosts\s+(\S+)\s+([0-9]{1,9})\s*", re.IGNORECASE)
 _HEADINGS = (["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"])

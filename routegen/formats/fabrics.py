@@ -7,10 +7,10 @@ from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
 
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats import iblinkinfo, ibnetdiscover, port_list, subnet_list
 from routegen.formats.files import Source, name_of, read_lines, replace_files
+from routegen.runtime.errors import InputError
 
 # Modules of this package with `parse(lines, source) -> networkx.Graph` and `render(fabric)`.
 GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import cast
 from uuid import uuid4
 
-from routegen.errors import InputError, OutputError
-from routegen.limits import MAX_ENTRY_BYTES, MAX_SPARE_LINES, MAX_TABLE_LINE, MAX_TEXT_BYTES
+from routegen.runtime.errors import InputError, OutputError
+from routegen.runtime.limits import MAX_ENTRY_BYTES, MAX_SPARE_LINES, MAX_TABLE_LINE, MAX_TEXT_BYTES
 
 Source = str | os.PathLike[str]
 

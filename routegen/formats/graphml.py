@@ -6,9 +6,9 @@ from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.fabric.graphs import to_networkx
+from routegen.runtime.errors import InputError
 
 
 def parse(lines: list[str], source: str) -> "nx.Graph[str]":

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from routegen.errors import InputError
 from routegen.fabric import Address, Fabric, Kind, Port
 from routegen.formats.lfts import entry_blocks
 from routegen.formats.opensm_conf import lane_of_level
-from routegen.limits import MAX_LID
 from routegen.progress import steps
-from routegen.routing import Routing
+from routegen.routing.model import Routing
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID
 
 _SPEEDS = {"SDR": "2.5", "DDR": "5"}  # ibdmchk knows none above QDR's 10, and uses them for nothing
 

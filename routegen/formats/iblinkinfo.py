@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from routegen.errors import InputError
 from routegen.fabric import Address, Fabric, Kind, Node
 from routegen.fabric.links import from_signalling
 from routegen.formats.cabling import CUT_OFF, Sighting, assemble, broken_line, whole_line
+from routegen.runtime.errors import InputError
 
 _FLAGS = re.IGNORECASE | re.ASCII
 SIGN = re.compile(r".*?\]\s*==\(")

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from routegen.errors import InputError
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
 from routegen.fabric.links import RATE
 from routegen.formats.cabling import CUT_OFF, End, paired
-from routegen.limits import MAX_LMC, MAX_PORTS
-from routegen.text import printable
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LMC, MAX_PORTS
+from routegen.runtime.text import printable
 
 
 def _pattern(text: str) -> re.Pattern[str]:

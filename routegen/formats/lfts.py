@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from routegen.arrays import Bytes, Ints
-from routegen.compiled import kernel, next_byte
-from routegen.errors import InputError
 from routegen.fabric import Fabric, Node
 from routegen.formats.files import Source, name_of, opened, require_table_size
-from routegen.limits import MAX_SPARE_LINES, NO_ROUTE
 from routegen.progress import steps
-from routegen.routing import Routing
-from routegen.text import printable
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bytes, Ints
+from routegen.runtime.compiled import kernel, next_byte
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_SPARE_LINES, NO_ROUTE
+from routegen.runtime.text import printable
 
 _HEADING = re.compile(
     rb"(?:unicast\s+lids.{0,500}?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints, ints
 from routegen.cdg.graph import hops_from
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, table_lines_with
-from routegen.limits import MAX_LID
 from routegen.progress import steps
-from routegen.routing import Routing, graph_of
+from routegen.routing.model import Routing, graph_of
+from routegen.runtime.arrays import Bools, Ints, ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID
 
 _SWITCH = re.compile(r"\s*+Switch.* guid 0x([0-9a-fA-F]+)")
 _HEX = np.frombuffer(b" %02x" * 256 % (*range(256),), np.uint8).reshape(256, 3)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from routegen.arrays import Bytes
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats import lfts, multicast_tables, service_levels
 from routegen.formats.files import Source, name_of
-from routegen.limits import MAX_LID, MAX_LMC
-from routegen.routing import Levels, Routing
+from routegen.routing.model import Levels, Routing
+from routegen.runtime.arrays import Bytes
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LID, MAX_LMC
 
 # In a folder, files with these names are the parts of one dump; the first that is there counts.
 _UNICAST = ("opensm-lfts.dump", "opensm.fdbs")

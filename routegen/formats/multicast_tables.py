@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from routegen.arrays import Bools
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, plain, read_lines
-from routegen.routing import graph_of
+from routegen.routing.model import graph_of
+from routegen.runtime.arrays import Bools
+from routegen.runtime.errors import InputError
 
 _SWITCH = re.compile(r"switch\s+0x([0-9a-f]{1,16})", re.IGNORECASE)
 _GROUP = re.compile(r"0x([0-9a-f]{4})\s*:((?:\s+0x0[0-9a-f]{2})+)", re.IGNORECASE)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from routegen.errors import InputError
 from routegen.formats.files import Source, name_of, read_lines
-from routegen.limits import SERVICE_LEVELS
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import SERVICE_LEVELS
 
 _MARK = "# Set by routegen. The site's own values for these options are commented out above."
 _REPLACED = "# replaced by routegen: "

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from routegen.arrays import Ints, ints
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, read_lines
-from routegen.limits import SERVICE_LEVELS
-from routegen.routing import Levels
+from routegen.routing.model import Levels
+from routegen.runtime.arrays import Ints, ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import SERVICE_LEVELS
 
 _PER_LINE = 8
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from routegen.arrays import Bytes, ints
-from routegen.errors import InputError
 from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, plain, table_lines
-from routegen.limits import MAX_PORTS, SERVICE_LEVELS
-from routegen.routing import Levels
+from routegen.routing.model import Levels
+from routegen.runtime.arrays import Bytes, ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_PORTS, SERVICE_LEVELS
 
 _HEADING = re.compile(r"(?:channel\s+adapter|switch|router)\s+0x([0-9a-f]{1,16})\s*,", re.IGNORECASE)
 

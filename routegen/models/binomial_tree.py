@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Floats
 from routegen.models.delays import Delay
+from routegen.runtime.arrays import Floats
 
 _POINTS, _CROWDS = 2048, 3
 

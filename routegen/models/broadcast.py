@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from routegen.errors import InputError
-from routegen.limits import MAX_MODEL_DIMENSIONS
 from routegen.models.binomial_tree import Sender, Tree
 from routegen.models.delays import Delay, queue_wait, residual, wait_if_busy
 from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_MODEL_DIMENSIONS
 from routegen.sim.settings import WORMHOLE_ROUTER, Router
 
 _TOLERANCE, _ROUNDS = 1e-5, 200

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from routegen.arrays import Floats
 from routegen.models.prediction import Overloaded
+from routegen.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

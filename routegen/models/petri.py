@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from routegen.arrays import Array, Bools, Ints, ints
-from routegen.errors import InputError
-from routegen.limits import MAX_MARKINGS
+from routegen.runtime.arrays import Array, Bools, Ints, ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_MARKINGS
 
 Arcs = Mapping[str, int]
 

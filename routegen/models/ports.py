@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Floats
+from routegen.runtime.arrays import Floats
 
 BANDS = 5  # a line of a mesh is busier in the middle, so its ports are of up to this many kinds
 

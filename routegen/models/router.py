@@ -9,14 +9,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from routegen.arrays import Floats
-from routegen.errors import InputError
 from routegen.fabric.generate import parse_shape
-from routegen.limits import MAX_MODEL_DIMENSIONS, MAX_MODEL_PACKETS, MAX_MODEL_SIDE
 from routegen.models.port_net import SOURCE_PACKETS, Build, port_net
 from routegen.models.ports import Port, ports_of
 from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
 from routegen.models.steady_state import SteadyState, solve
+from routegen.runtime.arrays import Floats
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_MODEL_DIMENSIONS, MAX_MODEL_PACKETS, MAX_MODEL_SIDE
 from routegen.sim.settings import Router
 
 _TOLERANCE, _ROUNDS = 2e-3, 200

@@ -16,9 +16,9 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.sparse.linalg import spsolve
 from scipy.special import pdtrc
 
-from routegen.arrays import Array, Bools, Floats
-from routegen.errors import InputError
 from routegen.models.petri import Net, Timing
+from routegen.runtime.arrays import Array, Bools, Floats
+from routegen.runtime.errors import InputError
 
 Matrix = sparse.csr_array
 NEGLIGIBLE = 1e-14

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from routegen.comparison.results import Comparison, Entry
 from routegen.report.columns import aligned
 from routegen.report.numbers import amount, counted
 from routegen.sim.results import Simulation
+from routegen.workflows.comparison import Comparison, Entry
 
 _NONE = "-"
 _BEYOND_NOISE = 1.1

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from routegen.report.columns import aligned
 from routegen.report.numbers import fixed
+from routegen.runtime.text import printable
 from routegen.sim.dimensions import Exchange
-from routegen.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

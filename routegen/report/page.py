@@ -9,16 +9,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from routegen.arrays import Floats
-from routegen.comparison.results import Comparison, Entry
-from routegen.errors import InputError
 from routegen.formats.files import Source, replace_files
 from routegen.report import comparison as words
 from routegen.report.numbers import amount
 from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
-from routegen.text import printable
+from routegen.runtime.arrays import Floats
+from routegen.runtime.errors import InputError
+from routegen.runtime.text import printable
 from routegen.version import __version__
+from routegen.workflows.comparison import Comparison, Entry
 
 _TALLEST = 4  # times the latency of an idle fabric
 _WIDEST_LINEAR = 8  # the highest load over the bound, past which a linear axis would flatten the good routings

@@ -7,12 +7,12 @@ import numpy as np
 
 from routegen.analysis.figures import channel_loads
 from routegen.analysis.verdict import Dependency
-from routegen.arrays import Floats
-from routegen.comparison.results import Entry
 from routegen.fabric import Fabric
-from routegen.flows.demand import slowness
-from routegen.report.layout import lay_out
-from routegen.text import printable
+from routegen.report.placement import lay_out
+from routegen.routing.demand import slowness
+from routegen.runtime.arrays import Floats
+from routegen.runtime.text import printable
+from routegen.workflows.comparison import Entry
 
 
 def loads_of(entry: Entry) -> Floats | None:

@@ -10,9 +10,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from routegen.errors import InputError
 from routegen.formats.files import Source, replace_files
-from routegen.text import printable
+from routegen.runtime.errors import InputError
+from routegen.runtime.text import printable
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float | None]]]
 

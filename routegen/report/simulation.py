@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from routegen.report.columns import aligned
 from routegen.report.numbers import fixed
+from routegen.runtime.text import printable
 from routegen.sim.results import Point, Simulation
-from routegen.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

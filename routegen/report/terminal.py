@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from routegen.fabric.lids import moved_ports
 from routegen.report.numbers import amount, counted
-from routegen.text import printable
+from routegen.runtime.text import printable
 
 if TYPE_CHECKING:
-    from routegen.routing import Routing
+    from routegen.routing.model import Routing
 
 
 def describe_lines(info: Mapping[str, Any]) -> Iterator[str]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, ints
-from routegen.errors import InputError
-from routegen.limits import MAX_LANES
+from routegen.runtime.arrays import Array, ints
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LANES
 from routegen.sim.kernel.arbiters import WeightedTables
 from routegen.sim.settings import require_load
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from routegen.arrays import Array
+from routegen.runtime.arrays import Array
 from routegen.sim.kernel.set_aside import SetAside, find_stops
 from routegen.sim.kernel.state import HOST, NONE, OUTPUT_BUFFER, TO_SWITCH
 from routegen.sim.machine import Machine

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from routegen.errors import InputError
-from routegen.limits import MAX_SIMULATED_NODES
-from routegen.sim.grid import GridNetwork
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_SIMULATED_NODES
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.settings import Router, require_whole
 from routegen.sim.sweep import runs_of, simulate
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from routegen.arrays import Records
-from routegen.errors import InputError
-from routegen.limits import MAX_LANES, MAX_TICKS
-from routegen.parallel import stop_if_abandoned
-from routegen.ranks import Team
+from routegen.runtime.arrays import Records
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LANES, MAX_TICKS
+from routegen.runtime.mpi import Team
+from routegen.runtime.threads import stop_if_abandoned
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.kernel import state as records
 from routegen.sim.kernel.adaptive import Adaptive
@@ -20,8 +20,8 @@ from routegen.sim.kernel.routes import GridRoutes
 from routegen.sim.kernel.set_aside import ROOT, SetAside
 from routegen.sim.kernel.state import HOST, NONE, Rules, State
 from routegen.sim.kernel.steering import InputBuffered, OutputBuffered, Steering
-from routegen.sim.layout import Layout
 from routegen.sim.network import Network
+from routegen.sim.partition import Layout
 from routegen.sim.settings import Router
 from routegen.sim.sources import Workload, make_sources
 

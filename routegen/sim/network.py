@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from routegen.arrays import Array, Ints
+from routegen.runtime.arrays import Array, Ints
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.settings import Router
 

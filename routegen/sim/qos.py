@@ -6,9 +6,9 @@ from typing import Any
 
 from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import verify
-from routegen.errors import InputError
 from routegen.formats.opensm_conf import lane_options
-from routegen.routing import Levels, Routing
+from routegen.routing.model import Levels, Routing
+from routegen.runtime.errors import InputError
 from routegen.sim.arbitration import Arbitration, TrafficClass
 
 _MTUS = (256, 512, 1024, 2048, 4096)

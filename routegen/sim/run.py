@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen import ranks
-from routegen.arrays import Array
-from routegen.limits import MAX_TICKS
 from routegen.progress import steps
+from routegen.runtime import mpi
+from routegen.runtime.arrays import Array
+from routegen.runtime.limits import MAX_TICKS
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.deadlock import FullBuffer, find_deadlock
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH
@@ -51,7 +51,7 @@ class _Observed(NamedTuple):
 
 
 def run(setup: Setup, workload: Workload) -> Point:
-    team = ranks.team() if ranks.team().size <= setup.network.switches else ranks.ALONE
+    team = mpi.team() if mpi.team().size <= setup.network.switches else mpi.ALONE
     network, closed = setup.network, workload.message is not None
     start, end = (
         (0, MAX_TICKS) if closed else (setup.warmup * network.ticks, (setup.warmup + setup.cycles) * network.ticks)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 
-from routegen.errors import InputError
-from routegen.limits import MAX_LANES
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_LANES
 
 SWITCHING = ("cut-through", "wormhole")
 _RANGES = {

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, Records
-from routegen.errors import InputError
-from routegen.ranks import Team
+from routegen.runtime.arrays import Array, Records
+from routegen.runtime.errors import InputError
+from routegen.runtime.mpi import Team
 from routegen.sim.kernel.state import ROW, SOURCE
 from routegen.sim.settings import Router
 from routegen.sim.traffic import Pattern

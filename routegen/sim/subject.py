@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from routegen.bundle.audit import read_sides
-from routegen.errors import InputError
+from routegen.bundle.sources import read_sides
 from routegen.fabric import Fabric
 from routegen.fabric.generate import generate, parse_shape
 from routegen.fabric.links import Link
 from routegen.formats.files import Source
-from routegen.routing import Routing
-from routegen.sim.grid import GridNetwork
+from routegen.routing.model import Routing
+from routegen.runtime.errors import InputError
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.network import Network
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 
 Subject = Routing | Fabric | GridNetwork | Source
 

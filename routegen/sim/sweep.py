@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from routegen.compiled import stopwatch
-from routegen.errors import InputError
 from routegen.formats.files import Source
-from routegen.limits import MAX_TICKS
 from routegen.progress import steps
-from routegen.ranks import spread_over_ranks, team
+from routegen.runtime.compiled import stopwatch
+from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_TICKS
+from routegen.runtime.mpi import spread_over_ranks, team
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.network import Network
 from routegen.sim.results import Point, Simulation

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from routegen.arrays import Array, Records
-from routegen.ranks import Team
+from routegen.runtime.arrays import Array, Records
+from routegen.runtime.mpi import Team
 from routegen.sim.kernel.state import UNICAST
 
 BATCHES = 10

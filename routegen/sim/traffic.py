@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array
-from routegen.errors import InputError
-from routegen.formats.traffic import read_flows
+from routegen.formats.traffic_csv import read_flows
+from routegen.runtime.arrays import Array
+from routegen.runtime.errors import InputError
 from routegen.sim.network import Network
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 import routegen
 from routegen.analysis import bounds
 from routegen.fabric import Port
-from routegen.flows.demand import all_to_all, slowness
-from routegen.flows.trees import unrouted
+from routegen.routing.demand import all_to_all, slowness
+from routegen.routing.trees import unrouted
 from tests.support import naive
 from tests.support.fabrics import fabrics, shortest_paths
 

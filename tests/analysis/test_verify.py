@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 
 import routegen
-from routegen.arrays import ints
 from routegen.fabric import Port
-from routegen.routing import Levels
+from routegen.routing.model import Levels
+from routegen.runtime.arrays import ints
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds, shortest_paths
 

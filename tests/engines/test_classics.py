@@ -9,8 +9,8 @@ import pytest
 import routegen
 from routegen.analysis.verify import acceptable
 from routegen.engines import updown
-from routegen.flows.shortest import route_lightest
-from routegen.flows.trees import deeper_than
+from routegen.routing.shortest_paths import route_lightest
+from routegen.routing.trees import deeper_than
 
 
 @pytest.mark.parametrize("engine", ["dfsssp", "lash"])

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 
 import routegen
-from routegen.arrays import ints
-from routegen.cdg.ranks import illegal_lanes
-from routegen.engines.legal import Keep, route_legally
-from routegen.engines.multicast import grow_tree, make_legal
-from routegen.engines.problem import Problem
+from routegen.algorithms.legal_trees import Keep, route_legally
+from routegen.algorithms.multicast_tree import grow_tree, make_legal
+from routegen.algorithms.problem import Problem
+from routegen.cdg.channel_order import illegal_lanes
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Starts
 from routegen.engines.ranked.trial import Effort, on_mesh
 from routegen.fabric import Link
-from routegen.flows.trees import tally
+from routegen.routing.trees import tally
+from routegen.runtime.arrays import ints
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds, with_lmc
 from tests.support.optimum import least_highest_load

@@ -19,7 +19,15 @@ _TURN_SECONDS = 300  # parsers take turns, so that a run cut short has spread it
 _HANG_SECONDS = 3
 _LONGEST_INPUT = 1 << 16
 _ROOT = str(Path(__file__).parents[2])
-_WATCHED = ("formats", "fabric", "bundle.read", "cli.simulator_options", "sim.arbitration", "sim.traffic", "sim.tables")
+_WATCHED = (
+    "formats",
+    "fabric",
+    "bundle.read",
+    "cli.simulator_options",
+    "sim.arbitration",
+    "sim.traffic",
+    "sim.table_network",
+)
 
 
 def _instrument(atheris):

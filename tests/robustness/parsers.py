@@ -20,7 +20,6 @@ from routegen.bundle.deploy import deploy_commands
 from routegen.bundle.read import reading
 from routegen.bundle.write import Destination
 from routegen.cli.simulator_options import _loads
-from routegen.errors import InputError, RoutegenError
 from routegen.fabric import Kind, Link, Port
 from routegen.fabric.generate import SHAPES, _seeded, parse_shape
 from routegen.formats import (
@@ -35,9 +34,10 @@ from routegen.formats import (
     service_levels,
 )
 from routegen.formats.files import opened
-from routegen.limits import MAX_LID, MAX_PORTS, NO_ROUTE, SERVICE_LEVELS
+from routegen.runtime.errors import InputError, RoutegenError
+from routegen.runtime.limits import MAX_LID, MAX_PORTS, NO_ROUTE, SERVICE_LEVELS
 from routegen.sim.arbitration import Arbitration, TrafficClass
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import PATTERNS, pattern_named
 from tests.robustness import samples
 from tests.robustness.samples import exported, in_bundle, rendered, routing, under_a_heading

@@ -19,9 +19,9 @@ import numpy as np
 
 import routegen
 from routegen.analysis.verify import acceptable
-from routegen.arrays import ints
 from routegen.engines import ENGINES
-from routegen.routing import Levels
+from routegen.routing.model import Levels
+from routegen.runtime.arrays import ints
 from tests.support import naive
 from tests.support.fabrics import ALWAYS_ROUTE, random_fabric, with_lmc, with_shuffled_lids
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from routegen.bundle.folder import Draft
-from routegen.parallel import begin, spread
+from routegen.runtime.threads import begin, spread
 from tests.conftest import ROOT
 
 
@@ -63,7 +63,7 @@ def test_ctrl_c_inside_a_callback_from_llvm_is_not_lost(tmp_path):
     (tmp_path / "job.py").write_text(
         """
 import signal, sys
-from routegen.compiled import kernel
+from routegen.runtime.compiled import kernel
 
 def profile(frame, event, _):
     if event == "call" and frame.f_code.co_name == "_raw_object_cache_notify":

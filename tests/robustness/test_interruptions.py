@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 import routegen
-from routegen.upkeep.manager import output_of
+from routegen.operations.subnet_manager import output_of
 from tests.conftest import ROOT
 from tests.robustness.interruptions import COMMANDS, UNSHARE
 

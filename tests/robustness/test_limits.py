@@ -10,7 +10,8 @@ import sys
 
 import pytest
 
-from routegen import limits, parallel
+from routegen.runtime import limits
+from routegen.runtime import threads as runtime_threads
 from tests.conftest import ROOT
 from tests.robustness.samples import BUNDLE
 
@@ -24,7 +25,7 @@ READERS = {
     "graph.graphml": "routegen.read_fabric(path)",
     "traffic": "routegen.read_traffic(path, fabric)",
     "site.conf": "opensm_conf.Site.read(path)",
-    "report.json": "report.read_report(path)",
+    "report.json": "manifest.read_report(path)",
     "policy": "qos_policy.read(path, fabric)",
     "multicast": "multicast_tables.read(path, fabric)",
     "tables": "lfts.read(path, fabric)",
@@ -34,7 +35,7 @@ READERS = {
 }
 READ_EACH = f"""
 import json, sys, routegen
-from routegen.bundle import report
+from routegen.bundle import manifest
 from routegen.formats import lfts, lid_matrix, multicast_tables, opensm_conf, qos_policy, service_levels
 fabric = routegen.read_bundle({str(BUNDLE)!r}).fabric
 for path, call in json.loads(sys.argv[1]).items():
@@ -157,8 +158,8 @@ def test_ordinary_commands_work_in_the_least_address_space_and_say_so_below_it(c
 def test_threads_fit_the_address_space(monkeypatch, mebibytes, threads):
     monkeypatch.delenv("ROUTEGEN_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(parallel, "address_space", lambda: mebibytes << 20 or None)
-    assert parallel.cores() == threads
+    monkeypatch.setattr(runtime_threads, "address_space", lambda: mebibytes << 20 or None)
+    assert runtime_threads.cores() == threads
 
 
 def test_the_manual_states_the_limits_in_force():

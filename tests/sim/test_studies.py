@@ -11,10 +11,10 @@ import routegen
 from routegen.formats.opensm_conf import lane_options
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.dimensions import evenest_sizes
-from routegen.sim.grid import GridNetwork
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.kernel.set_aside import FREE
 from routegen.sim.settings import Router
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 from tests.support.fabrics import seeds, shortest_paths
 from tests.support.opensm import Subnet
 from tests.support.simulation import watched

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 import routegen
-from routegen.sim.grid import GridNetwork
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.settings import Router
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import PATTERNS
 from tests.support.simulation import watched
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import assume, given
 
 import routegen
-from routegen.routing import Levels
-from routegen.sim.grid import GridNetwork
+from routegen.routing.model import Levels
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.settings import Router
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 from tests.support.adaptive_twin import AdaptiveTwin
 from tests.support.fabrics import random_fabric, seeds, shortest_paths
 from tests.support.flit_by_flit import Packet, Twin

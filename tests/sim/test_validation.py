@@ -9,9 +9,9 @@ from hypothesis import assume, given
 
 import routegen
 from routegen.analysis.walk import Counted, walk_tables
-from routegen.sim.grid import GridNetwork
+from routegen.sim.grid_network import GridNetwork
 from routegen.sim.settings import SWITCHING, Router
-from routegen.sim.tables import TableNetwork
+from routegen.sim.table_network import TableNetwork
 from tests.support.fabrics import random_fabric, seeds, shortest_paths
 from tests.support.opensm import Subnet
 from tests.support.simulation import watched

@@ -11,10 +11,10 @@ import routegen
 from routegen.fabric import Address, Link, Port
 from routegen.fabric.failures import trunks_of, without
 from routegen.fabric.lids import assign_lids
-from routegen.flows.shortest import route_lightest
-from routegen.flows.trees import unrouted
-from routegen.limits import NO_ROUTE
-from routegen.routing import Levels, Routing, graph_of
+from routegen.routing.model import Levels, Routing, graph_of
+from routegen.routing.shortest_paths import route_lightest
+from routegen.routing.trees import unrouted
+from routegen.runtime.limits import NO_ROUTE
 
 ALWAYS_ROUTE = ("ranked", "nue", "updown")  # the engines that refuse no fabric
 

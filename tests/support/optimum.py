@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from ortools.sat.python import cp_model
 
-from routegen.routing import graph_of
+from routegen.routing.model import graph_of
 
 
 def least_highest_load(fabric):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from routegen.ranks import ALONE
+from routegen.runtime.mpi import ALONE
 from routegen.sim.deadlock import find_deadlock
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, TO_HOST
 from routegen.sim.machine import Machine

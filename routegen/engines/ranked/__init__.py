@@ -10,13 +10,13 @@ from itertools import starmap
 
 import numpy as np
 
-from routegen.arrays import Bytes, ints
-from routegen.engines.problem import Plan, Problem
+from routegen.algorithms.problem import Plan, Problem
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Starter, Starts
 from routegen.engines.ranked.trial import Effort, on_mesh, on_tree
-from routegen.flows.bisection import bisection_bandwidth
-from routegen.parallel import spread
+from routegen.routing.bisection import bisection_bandwidth
+from routegen.runtime.arrays import Bytes, ints
+from routegen.runtime.threads import spread
 
 FAST = Effort(bargaining=6, tree_bargaining=0, polishing=0, settling=0)
 NORMAL = Effort(bargaining=30, tree_bargaining=3, polishing=4, settling=10)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bytes, Floats, Ints, Singles
 from routegen.cdg import Graph
-from routegen.compiled import helper
 from routegen.engines.ranked.lanes import split_by_lane
-from routegen.flows.trees import Trees, Walk, make_walk
-from routegen.limits import MAX_PORTS
+from routegen.routing.trees import Trees, Walk, make_walk
+from routegen.runtime.arrays import Bytes, Floats, Ints, Singles
+from routegen.runtime.compiled import helper
+from routegen.runtime.limits import MAX_PORTS
 
 _NO_FLOW = 1e-6  # rounding error, far below a trickle
 

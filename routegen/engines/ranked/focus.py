@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Bools, Floats, Ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
-from routegen.compiled import kernel, unsigned
-from routegen.flows.trees import Trees
-from routegen.limits import MAX_PORTS
-from routegen.parallel import slices
 from routegen.progress import steps
+from routegen.routing.trees import Trees
+from routegen.runtime.arrays import Bools, Floats, Ints
+from routegen.runtime.compiled import kernel, unsigned
+from routegen.runtime.limits import MAX_PORTS
+from routegen.runtime.threads import slices
 
 
 class _Scratch(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from routegen.arrays import Bytes, Floats, Singles
 from routegen.cdg import Graph
-from routegen.compiled import helper, kernel
-from routegen.flows.trees import Trees, Walk, make_walk, unfold
-from routegen.parallel import shards, slices, spread
+from routegen.routing.trees import Trees, Walk, make_walk, unfold
+from routegen.runtime.arrays import Bytes, Floats, Singles
+from routegen.runtime.compiled import helper, kernel
+from routegen.runtime.threads import shards, slices, spread
 
 
 @helper

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from routegen.arrays import Ints
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
-from routegen.compiled import helper, kernel, unsigned, wide
 from routegen.engines.ranked.costs import (
     Costs,
     Market,
@@ -19,7 +17,9 @@ from routegen.engines.ranked.costs import (
     turn_fine,
     turn_refund,
 )
-from routegen.flows.trees import Trees, add_turn_flow, unfold
+from routegen.routing.trees import Trees, add_turn_flow, unfold
+from routegen.runtime.arrays import Ints
+from routegen.runtime.compiled import helper, kernel, unsigned, wide
 
 _REAL_FLOW = 0.25  # less is a trickle, whose path matters only as a way on for others
 _INDIFFERENT = 0.01

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from routegen.arrays import Bools, Ints, Singles, ints
+from routegen.algorithms.lane_assignment import choose_lanes, pack_lanes
+from routegen.algorithms.legal_trees import Keep, route_legally
+from routegen.algorithms.problem import Problem
+from routegen.cdg.channel_order import PINNED, illegal_lanes, insert_heaviest_first, sift
 from routegen.cdg.graph import turns_within
-from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, sift
-from routegen.engines.layers import choose_lanes, pack_lanes
-from routegen.engines.legal import Keep, route_legally
-from routegen.engines.problem import Problem
 from routegen.engines.ranked.costs import Costs, Market, make_market
 from routegen.engines.ranked.lanes import flow_by_lane
 from routegen.engines.ranked.moves import improve
-from routegen.flows.trees import Trees, taking, tally
-from routegen.parallel import spread
+from routegen.routing.trees import Trees, taking, tally
+from routegen.runtime.arrays import Bools, Ints, Singles, ints
+from routegen.runtime.threads import spread
 
 FORBIDDEN = 1e30  # a fine that no gain outweighs
 _TOLL = 0.5

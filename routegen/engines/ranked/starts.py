@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, Bools, Ints, Singles, ints
+from routegen.algorithms.multicast_tree import grow_tree, make_legal, shallow_roots
+from routegen.algorithms.problem import Problem
+from routegen.algorithms.roots import Leaf, best_leaf
 from routegen.cdg import Graph
+from routegen.cdg.channel_order import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_ranks
 from routegen.cdg.graph import hops_from, turns_within
-from routegen.cdg.ranks import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_ranks
-from routegen.engines.multicast import grow_tree, make_legal, shallow_roots
-from routegen.engines.problem import Problem
 from routegen.engines.ranked.focus import route_focused
-from routegen.engines.roots import Leaf, best_leaf
-from routegen.flows.trees import Trees, tally
-from routegen.parallel import slices
+from routegen.routing.trees import Trees, tally
+from routegen.runtime.arrays import Array, Bools, Ints, Singles, ints
+from routegen.runtime.threads import slices
 
 if TYPE_CHECKING:
     from routegen.fabric.grid import Grid
@@ -86,7 +86,7 @@ class Starts:
 
     def by_dimension(self, rng: np.random.Generator) -> Start:
         """Shortest paths in dimension order. The root is the one whose multicast tree misses the fewest cables."""
-        from routegen.engines.dimensions import dimension_order
+        from routegen.algorithms.dimension_order import dimension_order
 
         assert self.grid
         rank, multicast = dimension_order(self.graph, self.grid, rng)[1:]
@@ -97,7 +97,7 @@ class Starts:
 
     def on_lanes(self, grid: "Grid | None", rng: np.random.Generator) -> Start:
         """Ranks for each lane. Those of lane 0 allow the shortest paths of the manager, and their tree."""
-        from routegen.engines.dimensions import dimension_ranks, lane_roots, route_by_dimension
+        from routegen.algorithms.dimension_order import dimension_ranks, lane_roots, route_by_dimension
 
         graph, lanes, root = self.graph, self.problem.lanes, self.problem.manager_switches[:1]
         if grid:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Ints, ints
-from routegen.engines.legal import Keep
-from routegen.engines.problem import Problem
+from routegen.algorithms.legal_trees import Keep
+from routegen.algorithms.problem import Problem
 from routegen.engines.ranked.focus import route_focused
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Start
-from routegen.flows.trees import Trees, taking
 from routegen.progress import steps
+from routegen.routing.trees import Trees, taking
+from routegen.runtime.arrays import Ints, ints
 
 # Fines, in units of a typical channel's price.
 _FIRST_FINE, _FIRST_FINE_ON_LANES, _LAST_FINE, _TREE_FINE = 0.3, 1.0, 3.0, 100.0

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from routegen.arrays import Ints, Record
-from routegen.compiled import helper, method
+from routegen.runtime.arrays import Ints, Record
+from routegen.runtime.compiled import helper, method
 from routegen.sim.kernel.events import next_woken, wake
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import HOST, NEVER, NONE, TO_SWITCH, Rules, State

@@ -3,8 +3,8 @@
 All that one switch does reaches another a tick later at the soonest, so results do not depend on who holds which.
 """
 
-from routegen.arrays import Array, Record
-from routegen.compiled import helper, kernel, lowest_bit, prefetch, unsigned, wide
+from routegen.runtime.arrays import Array, Record
+from routegen.runtime.compiled import helper, kernel, lowest_bit, prefetch, unsigned, wide
 from routegen.sim.kernel.arbiters import Arbiter
 from routegen.sim.kernel.events import enqueue, free_packet, post, wake
 from routegen.sim.kernel.hosts import refill, take_in

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from routegen.arrays import Ints, Record
-from routegen.compiled import helper, lowest_bit, method
+from routegen.runtime.arrays import Ints, Record
+from routegen.runtime.compiled import helper, lowest_bit, method
 
 
 class RoundRobin(NamedTuple):

@@ -3,8 +3,8 @@
 Nothing here allocates. When an array is nearly full the budget drops to nothing, and the caller makes room.
 """
 
-from routegen.arrays import Record, Records
-from routegen.compiled import helper, kernel, lowest_bit, unsigned
+from routegen.runtime.arrays import Record, Records
+from routegen.runtime.compiled import helper, kernel, lowest_bit, unsigned
 from routegen.sim.kernel.state import FLITS, NONE, State
 
 MARGIN = 64  # more of anything than one send can take

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from routegen.arrays import Record
-from routegen.compiled import helper, wide
+from routegen.runtime.arrays import Record
+from routegen.runtime.compiled import helper, wide
 from routegen.sim.kernel.events import append, enqueue, new_packet
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import NEVER, NONE, UNICAST, Rules, State

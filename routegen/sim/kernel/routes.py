@@ -5,8 +5,8 @@ A switch is known by its `place`, a destination by its `address`, and a port by 
 
 from typing import NamedTuple
 
-from routegen.arrays import Bytes, Ints, Record, Records
-from routegen.compiled import helper, lowest_bit, method, unsigned
+from routegen.runtime.arrays import Bytes, Ints, Record, Records
+from routegen.runtime.compiled import helper, lowest_bit, method, unsigned
 from routegen.sim.kernel.state import NONE
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, Record, Records
-from routegen.compiled import helper, kernel, method, wide
+from routegen.runtime.arrays import Array, Record, Records
+from routegen.runtime.compiled import helper, kernel, method, wide
 from routegen.sim.kernel.events import next_woken, post
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, HOST, NONE, SET_ASIDE, Rules, State

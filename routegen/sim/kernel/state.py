@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.arrays import Array, Ints, Records
+from routegen.runtime.arrays import Array, Ints, Records
 
 NEVER = 2**31 - 1
 NONE = -1

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from routegen.arrays import Record
-from routegen.compiled import helper, method, unsigned
+from routegen.runtime.arrays import Record
+from routegen.runtime.compiled import helper, method, unsigned
 from routegen.sim.kernel.events import wake
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import HOST, NEVER, OUTPUT_BUFFER, Rules, State

@@ -1,0 +1,1 @@
+"""The routing algorithms that several engines, and repairs, share."""

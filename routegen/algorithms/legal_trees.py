@@ -1,0 +1,80 @@
+"""Cheap trees that take legal turns only. One exists for every root once a spanning tree's turns are legal."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.cdg import Graph
+from routegen.routing.trees import Trees, Walk, make_walk, unfold
+from routegen.runtime.arrays import Bools, Floats, Ints, ints
+from routegen.runtime.compiled import kernel
+from routegen.runtime.threads import slices, spread
+
+_KEPT = 2.0**-6  # what a channel costs, of its price, for a tree that is being mended and already uses it
+
+
+class Keep(IntEnum):
+    """What to keep of each present tree."""
+
+    NOTHING = 0
+    MOST = 1  # moving a switch costs by its flow
+    BUSY_SWITCHES = 2  # all that carry a host's flow, legally or not. An idle switch that has no legal path stays too
+
+
+_BUSY = int(Keep.BUSY_SWITCHES)
+
+
+class _Scan(NamedTuple):
+    rising: Ints  # the channels by rank
+    price: Floats
+    distance: Floats
+    records: Ints
+    unsettled: Bools
+    walk: Walk
+
+
+def route_legally(graph: Graph, rank: Ints, price: Floats, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
+    rising = ints(np.argsort(rank))
+
+    def route(part: slice) -> None:
+        scratch = np.empty(graph.switches), np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.bool_)
+        _route(graph, trees.take(part), _Scan(rising, price, *scratch, make_walk(graph)), int(keep), part.start)
+
+    spread(route, slices(len(trees.root), graph.channels, 1e6))
+
+
+@kernel
+def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> None:
+    """Two scans of the channels per destination.
+
+    By falling rank, note each channel that gives its switch a cheaper legal path than any later one does. By rising
+    rank, each switch then takes the first such channel after the last that enters it, as a table has but one port.
+    """
+    rising, price, distance, records, unsettled, walk = scan
+    for destination in range(len(trees.root)):
+        ports, count = trees.ports[destination], 0
+        if keep:
+            unfold(graph, trees, destination, walk)
+        for switch in range(len(distance)):
+            distance[switch], unsettled[switch] = np.inf, True
+        distance[trees.root[destination]] = 0.0
+        for position in range(len(rising) - 1, -1, -1):
+            channel = rising[position]
+            near, beyond = graph.src[channel], distance[graph.dst[channel]]
+            if beyond < distance[near]:
+                present = keep > 0 and ports[near] == graph.port[channel]
+                if keep == _BUSY and walk.flow[near] > 0.5 and not present:
+                    continue
+                # Noise that differs by destination keeps equal paths from all going the same way.
+                noise = ((channel * 0x9E3779B1 ^ (destination + salt) * 0x85EBCA6B) * 0x2545F491 >> 24) & 1023
+                moved = walk.flow[near] if keep else 0.0
+                cost = price[channel] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
+                if beyond + cost < distance[near]:
+                    distance[near], records[count] = beyond + cost, channel
+                    count += 1
+        for position in range(count - 1, -1, -1):
+            channel = records[position]
+            if unsettled[graph.src[channel]]:
+                ports[graph.src[channel]] = graph.port[channel]
+                unsettled[graph.src[channel]], unsettled[graph.dst[channel]] = False, True

@@ -1,1 +1,0 @@
-"""Routings of one fabric, judged and measured alike."""

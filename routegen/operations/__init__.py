@@ -1,0 +1,1 @@
+"""Acting on a running fabric through its OpenSM."""

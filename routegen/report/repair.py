@@ -1,0 +1,76 @@
+"""Plain text for the commands that repair."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from routegen.report.audit import SHOWN, change_lines
+from routegen.report.columns import aligned
+from routegen.report.terminal import figure_lines, verdict_lines
+from routegen.runtime.text import printable
+
+_OVERLOADED = 1.25
+
+
+def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
+    share = done["changed_entries"] / done["entries"]
+    yield f"{done['changed_entries']:,} of {done['entries']:,} entries changed ({share:.2%})."
+    if done["recomputed"]:
+        yield "No small repair was found, so the tables were computed afresh, with the same LIDs and SLs."
+    if done["transition_safe"]:
+        yield "The transition is safe."
+    elif done["safe_steps"]:
+        yield f"The transition is safe in {done['safe_steps']} steps, but not in one."
+    else:
+        yield f"The transition is NOT SAFE: {unsafe}."
+    yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
+    if (done["load_over_usual"] or 0) > _OVERLOADED:
+        yield f"The highest load is {done['load_over_usual']} times the usual one. A new `compute` may lower it."
+    if done["host_on_top"]:
+        yield (
+            f"{done['host_on_top']} holds the highest LID, and OpenSM may crash if it starts while that port is "
+            "down. The next `compute` puts a switch on top."
+        )
+
+
+def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    yield from change_lines(report["changes"] | ({"new_lids": report["new_lids"]} if report["new_lids"] else {}))
+    yield f"Repaired in {report['seconds']['route']:.2f} s, and wrote {printable(report['bundle'])}\n"
+    yield from verdict_lines(report["verdict"], report["lanes"])
+    yield from figure_lines(report["figures"], report["traffic"])
+    yield ""
+    yield from _repair_lines(report, "drain the jobs first")
+    if (report["safe_steps"] or 1) > len(report["steps"]) + 1:
+        yield "The steps cannot be taken in the folder that OpenSM reads, so drain the jobs. Next time use another -o."
+    if report["deploy"]:
+        yield "\nTo deploy, run as root on each OpenSM host:"
+        yield from (f"  {command}" for command in report["deploy"])
+
+
+def event_lines(event: Mapping[str, Any]) -> Iterator[str]:
+    if event["kind"] == "unchanged":
+        yield "The bundle fits the fabric."
+    elif event["kind"] == "waiting":
+        yield "The fabric has changed. Looking again."
+    elif event["kind"] == "repaired":
+        yield from change_lines(event["changes"])
+        yield from _repair_lines(event["repair"], "jobs may have stalled while the switches changed")
+        yield "Replaced the bundle, and signalled OpenSM."
+    else:
+        yield from change_lines(event["changes"])
+        yield f"{event['kind'].capitalize()}, so the last good bundle stays: {event['reason']}"
+
+
+def _failure_cells(each: Mapping[str, Any]) -> list[str]:
+    lost = [f"{each['pairs_lost']:,}", f"{each['pairs_cut_off']:,}"]
+    if each["max_load"] is None:
+        return [*lost, "", "", "no repair"]
+    return [*lost, f"{each['changed_entries']:,}", f"{each['max_load']:,.0f}", str(each["safe_steps"] or "none")]
+
+
+def whatif_lines(found: Mapping[str, Any]) -> Iterator[str]:
+    yield f"The highest load is {found['max_load']:,.0f} now.\n"
+    shown = found["failures"][:SHOWN]
+    rows = [["Pairs lost", "For good", "Entries", "Highest load", "Safe steps"], *map(_failure_cells, shown)]
+    yield from map("  ".join, zip(aligned(rows), ["Failure", *(each["failure"] for each in shown)], strict=True))
+    if len(found["failures"]) > SHOWN:
+        yield f"... --json lists all {len(found['failures']):,}"

@@ -1,0 +1,1 @@
+"""Small changes to a routing after the fabric has changed, in steps that cannot deadlock."""

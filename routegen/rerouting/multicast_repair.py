@@ -1,0 +1,92 @@
+"""Making one multicast tree again from what is left of it."""
+
+from heapq import heappop, heappush
+
+import numpy as np
+
+from routegen.cdg import Graph
+from routegen.cdg.graph import hops_from
+from routegen.rerouting.turns import Turns, join_tree
+from routegen.runtime.arrays import Bools, Ints, ints
+from routegen.runtime.limits import MAX_HOPS
+
+
+def is_whole(graph: Graph, forest: Bools) -> bool:
+    return bool(forest.sum() == 2 * (graph.switches - 1))
+
+
+def _from_centre(graph: Graph, forest: Bools, switch: int) -> Ints:
+    """Hops from the middle of the piece that this switch is in; -1 outside it."""
+    one = hops_from(graph, ints([hops_from(graph, ints([switch]), forest).argmax()]), forest)[0]
+    other = hops_from(graph, ints([one.argmax()]), forest)[0]
+    centre = np.where(one >= 0, np.maximum(one, other), graph.switches).argmin()
+    return ints(hops_from(graph, ints([centre]), forest)[0])
+
+
+def _pieces(graph: Graph, forest: Bools) -> tuple[Ints, Ints]:
+    """By switch, a member of its piece, and its hops from the middle of that."""
+    piece, depth = ints(np.arange(graph.switches)), np.zeros(graph.switches, np.int32)
+    waiting = np.bincount(graph.src[forest], minlength=graph.switches) > 0
+    while waiting.any():
+        hops = _from_centre(graph, forest, first := int(waiting.argmax()))
+        piece[hops >= 0], depth[hops >= 0], waiting[hops >= 0] = first, hops[hops >= 0], False
+    return piece, depth
+
+
+def bridges(graph: Graph, forest: Bools) -> Ints:
+    """If a forest is in two pieces, the channels from one to the other, those nearest their middles first."""
+    if forest.sum() != 2 * (graph.switches - 2):
+        return ints([])
+    piece, depth = _pieces(graph, forest)
+    across = np.flatnonzero(piece[graph.src] < piece[graph.dst])
+    return ints(across[np.argsort(depth[graph.src[across]] + depth[graph.dst[across]], kind="stable")])
+
+
+def is_shallow(graph: Graph, tree: Bools) -> bool:
+    """Whether no path on it has too many hops."""
+    end = hops_from(graph, ints([0]), tree).argmax(axis=1)
+    return bool(hops_from(graph, ints(end), tree).max() <= MAX_HOPS)
+
+
+def rejoin(graph: Graph, turns: Turns, forest: Bools, *, force: bool = False) -> Bools | None:
+    """Hang the pieces onto the largest, as near its middle as lane 0 allows. Or else their switches, one by one.
+
+    Where no cable fits, `force` takes one anyway. Nothing if there is no tree, or it is too many hops across.
+    """
+    piece, depth = _pieces(graph, forest)
+    joined, tree, kept = piece == np.bincount(piece).argmax(), forest.copy(), turns.kept[0].copy()
+    for singly in (False, True):
+        if singly and not force:
+            tree &= joined[graph.src]
+            depth[~joined] = 0
+        _grow(graph, turns, tree, joined, depth, force and singly)
+    if joined.all() and is_shallow(graph, tree):
+        return tree
+    turns.kept[0], turns.refused[0] = kept, False
+    return None
+
+
+def _grow(graph: Graph, turns: Turns, tree: Bools, joined: Bools, depth: Ints, force: bool) -> None:
+    """Prim's method, a whole piece at a time."""
+    offered: list[tuple[int, int]] = []
+    fresh, misfits = joined.copy(), []
+    while not joined.all():
+        channels = np.flatnonzero(fresh[graph.src] & ~joined[graph.dst])
+        for offer in zip(
+            (depth[graph.src[channels]] + depth[graph.dst[channels]]).tolist(), channels.tolist(), strict=True
+        ):
+            heappush(offered, offer)
+        while offered:
+            channel = heappop(offered)[1]
+            if not joined[graph.dst[channel]]:
+                if join_tree(graph, turns, tree, channel):
+                    break
+                misfits.append(channel)
+        else:
+            if not force:
+                return
+            channel = next(each for each in misfits if not joined[graph.dst[each]])
+            tree[channel] = tree[graph.reverse[channel]] = True
+        hops = hops_from(graph, graph.dst[channel : channel + 1], tree & ~joined[graph.dst])[0]
+        fresh = hops >= 0
+        joined[fresh], depth[fresh] = True, depth[graph.src[channel]] + 1 + hops[fresh]

@@ -1,0 +1,120 @@
+"""The turns that one change of tables may use: those in force, and any more that close no cycle with them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.cdg import Graph
+from routegen.cdg.acyclic import Acyclic, add_turn, make_acyclic
+from routegen.cdg.graph import leaving
+from routegen.runtime.arrays import Bools, Ints
+from routegen.runtime.compiled import helper, kernel, wide
+from routegen.runtime.limits import MAX_PORTS
+
+
+class Turns(NamedTuple):
+    """An acyclic set per lane. Turns are added on trial, and then all confirmed or all withdrawn."""
+
+    kept: Bools  # [lane, turn]
+    rank: Ints  # [lane, channel]
+    refused: Bools  # [lane, turn]: known to close a cycle
+    scratch: Acyclic
+    on_trial: Ints  # rows of lane and turn
+    trial_size: Ints
+
+
+def make_turns(graph: Graph, used: Bools) -> Turns | None:
+    """From [lane, turn] -> in use. Nothing if a lane has a cycle."""
+    rank = np.empty((len(used), graph.channels), np.int32)
+    for lane, kept in enumerate(used):
+        if not _sort(graph, kept, rank[lane], *np.zeros((2, graph.channels + 1), np.int32)):
+            return None
+    on_trial = np.empty((4 * (graph.switches * len(used) + MAX_PORTS), 2), np.int32)
+    return Turns(used, rank, np.zeros_like(used), make_acyclic(graph, rank[0]), on_trial, np.zeros(1, np.int32))
+
+
+@kernel
+def _sort(graph: Graph, kept: Bools, rank: Ints, waiting: Ints, order: Ints) -> bool:
+    """Kahn's topological sort."""
+    for channel in range(len(rank)):
+        for onward in leaving(graph, graph.dst[channel]):
+            waiting[onward] += kept[graph.turn[channel] + onward]
+    count = head = 0
+    for channel in range(len(rank)):
+        order[count] = channel
+        count += waiting[channel] == 0
+    while head < count:
+        channel = order[head]
+        rank[channel] = head
+        head += 1
+        for onward in leaving(graph, graph.dst[channel]):
+            if kept[graph.turn[channel] + onward]:
+                waiting[onward] -= 1
+                order[count] = onward
+                count += waiting[onward] == 0
+    return count == len(rank)
+
+
+@helper
+def confirm(turns: Turns) -> None:
+    turns.trial_size[0] = 0
+
+
+@helper
+def withdraw(turns: Turns) -> None:
+    for index in range(turns.trial_size[0]):
+        turns.kept[turns.on_trial[index, 0], turns.on_trial[index, 1]] = False
+    turns.trial_size[0] = 0
+
+
+@kernel
+def _try_new_turn(graph: Graph, turns: Turns, lane: int, leaves: int, enters: int) -> bool:
+    turn, size = graph.turn[leaves] + enters, turns.trial_size[0]
+    _, _, seen, found, slots, heap = turns.scratch
+    dag = Acyclic(turns.kept[lane], turns.rank[lane], seen, found, slots, heap)
+    if add_turn(graph, dag, leaves, enters):
+        turns.on_trial[size, 0], turns.on_trial[size, 1], turns.trial_size[0] = lane, turn, size + 1
+        return True
+    withdraw(turns)
+    # It may have clashed only with the others on trial.
+    turns.refused[lane, turn] = size == 0 or not add_turn(graph, dag, leaves, enters)
+    turns.kept[lane, turn] = False
+    return False
+
+
+@helper
+def try_turn(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int) -> bool:
+    """Put a turn on trial in each lane of a mask. If it closes a cycle, the whole trial is withdrawn."""
+    if leaves < 0 or enters < 0:
+        return True
+    turn = graph.turn[leaves] + enters
+    for lane in range(len(turns.kept)):
+        if lanes >> lane & 1 and not turns.kept[lane, turn]:
+            if turns.refused[lane, turn] or enters == graph.reverse[leaves]:
+                withdraw(turns)
+                return False
+            if not _try_new_turn(graph, turns, wide(lane), wide(leaves), wide(enters)):
+                return False
+    return True
+
+
+@helper
+def is_refused(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int) -> bool:
+    """A quick test, which knows only what was tried before."""
+    refused = False
+    for lane in range(len(turns.kept) if leaves >= 0 and enters >= 0 else 0):
+        refused |= lanes >> lane & 1 != 0 and turns.refused[lane, graph.turn[leaves] + enters]
+    return refused
+
+
+@kernel
+def join_tree(graph: Graph, turns: Turns, tree: Bools, channel: int) -> bool:
+    """Add a cable to the multicast tree, if lane 0 can take the turns at both its ends."""
+    for out in (channel, wide(graph.reverse[channel])):
+        for other in leaving(graph, graph.src[out]):
+            for leaves, enters in ((wide(graph.reverse[other]), out), (wide(graph.reverse[out]), wide(other))):
+                if tree[other] and not try_turn(graph, turns, 1, leaves, enters):
+                    return False
+    confirm(turns)
+    tree[channel] = tree[graph.reverse[channel]] = True
+    return True

@@ -1,0 +1,1 @@
+"""What every layer stands on: errors, limits, threads, MPI, and how kernels are compiled and cached."""
