@@ -30,6 +30,7 @@ class Node(NamedTuple):
     kind: Kind
     name: str
     ports: int
+    lft_size: int = 0  # the LIDs that a switch can route (LinearFDBCap), or 0 if the dump does not say
 
     @property
     def is_host(self) -> bool:
