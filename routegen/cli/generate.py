@@ -30,10 +30,13 @@ def generate(
     hypercube:DIMENSIONS              kautz:DEGREExLENGTH   random:SWITCHESxDEGREE
     """
     import routegen
+    from routegen.formats.files import check_output
 
-    if len(shape) == 1 and ("." in shape[0] or Path(shape[0]).is_file()):
+    if len(shape) == 1 and ("." in shape[0] or Path(shape[0]).exists()):
+        check_output(output, shape[0])
         fabric = routegen.read_fabric(shape[0], hosts=hosts, rate=rate, parallel=parallel)
     else:
+        check_output(output)
         fabric = routegen.generate(" ".join(shape), hosts=hosts, rate=rate, parallel=parallel, seed=seed)
     fabric = routegen.fail(fabric, cables=fail_cables, switches=fail_switches, seed=seed)
     routegen.write_fabric(routegen.shuffle_ports(fabric, seed) if shuffle_ports else fabric, output)

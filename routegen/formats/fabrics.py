@@ -8,8 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from routegen.fabric import Fabric
-from routegen.formats import iblinkinfo, ibnetdiscover, port_list, subnet_list
-from routegen.formats.files import Source, name_of, read_lines, replace_files
+from routegen.formats import ibdiagnet, iblinkinfo, ibnetdiscover, port_list, subnet_list
+from routegen.formats.files import Source, check_output, name_of, read_lines, replace_files
 from routegen.runtime.errors import InputError
 
 # Modules of this package with `parse(lines, source) -> networkx.Graph` and `render(fabric)`.
@@ -25,6 +25,7 @@ def _graph_format(path: Source) -> str | None:
 
 def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
     """Read a path, or standard input for `-`, gzipped or not. The options are those of `from_networkx`, for graphs."""
+    source = ibdiagnet.find_file(source, *ibdiagnet.FABRIC_ENDINGS[1:]) or source
     if not (module := _graph_format(source)):
         if hosts is not None or parallel != 1 or rate:
             raise InputError(
@@ -50,6 +51,7 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
 
 def write_fabric(fabric: Fabric, target: Source) -> None:
     """Write to a path, or to standard output for `-`."""
+    check_output(target, fabric.source)
     module = _graph_format(target)
     data = "".join((import_module(module) if module else ibnetdiscover).render(fabric)).encode()
     if str(target) == "-":

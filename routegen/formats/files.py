@@ -1,4 +1,4 @@
-"""Opening what the user names: a path or `-`, plain or gzip."""
+"""Reading what the user names (a path or `-`, plain or gzip), and writing without harm to inputs or bundles."""
 
 import gzip
 import io
@@ -7,7 +7,8 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import cast
 from uuid import uuid4
@@ -17,8 +18,14 @@ from routegen.runtime.limits import MAX_ENTRY_BYTES, MAX_SPARE_LINES, MAX_TABLE_
 
 Source = str | os.PathLike[str]
 
+GENERATION = re.compile(r"\.bundle-[0-9a-f]{32}")  # the hidden folder that holds the files of a bundle
+_BUNDLE_MARKS = ("report.json", "opensm-lfts.dump")  # a copy of a bundle may have plain files in place of links
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CHUNK = 1 << 20
+
+_Identity = tuple[int, int]  # device and inode, which are the same under every name of a file
+_inputs: ContextVar[dict[_Identity, str] | None] = ContextVar("inputs", default=None)
 
 
 def plain(line: str) -> str:
@@ -32,6 +39,8 @@ def name_of(source: Source) -> str:
 
 @contextmanager
 def opened(source: Source) -> Iterator[io.BufferedIOBase]:
+    """The bytes of a file, decompressed if it is gzip. Inside `protecting_inputs`, it counts as an input."""
+    note_input(source)
     try:
         with ExitStack() as stack:
             raw = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
@@ -116,8 +125,55 @@ def writing(target: Source) -> Iterator[None]:
         raise OutputError(f"{target}: cannot write: {error.strerror}. What was there before is unchanged") from None
 
 
+@contextmanager
+def protecting_inputs(*sources: Source | None) -> Iterator[None]:
+    """Until the block ends, `replace_files` refuses these files and folders, and all that `opened` reads meanwhile."""
+    token = _inputs.set(dict(_inputs.get() or {}))
+    try:
+        for source in filter(None, sources):
+            note_input(source)
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(source: Source) -> None:
+    """Count a file, or all that is in a folder, as an input of the `protecting_inputs` block round the call."""
+    if (inputs := _inputs.get()) is not None and (identity := _identity(source)):
+        inputs[identity] = name_of(source)
+
+
+def _identity(source: Source) -> _Identity | None:
+    with suppress(OSError, ValueError):
+        status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else Path(source).stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def check_output(target: Source | None, *sources: Source | None) -> None:
+    """Raise if writing `target` would replace a file in a bundle, one of `sources`, or another protected input.
+
+    `replace_files` checks this by itself. Call it to refuse before long work. What is `None` is passed over.
+    """
+    if not target or str(target) == "-":
+        return
+    with protecting_inputs(*sources), writing(target):
+        inputs, real = _inputs.get() or {}, Path(os.path.realpath(target))
+        folders = {real.parent, Path(os.path.realpath(Path(target).parent))}  # they differ if it is a link
+        in_bundle = any(all((folder / name).exists() for name in _BUNDLE_MARKS) for folder in folders)
+        if (in_bundle and real.is_file()) or any(map(GENERATION.fullmatch, real.parts)):
+            raise OutputError(f"{target}: this file is inside a bundle, so it is not overwritten. Choose another name")
+        for path in (real, *folders) if real.is_file() else ():
+            if (identity := _identity(path)) and identity in inputs:
+                what = "is" if path == real else "is inside"
+                cause = f"this file {what} the input {inputs[identity]}, so it is not overwritten"
+                raise OutputError(f"{target}: {cause}. Choose another name")
+
+
 def replace_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
-    """Write all the files in full before any takes the place of an earlier one."""
+    """Write all the files in full before any takes the place of an earlier one. See `check_output` for refusals."""
+    for path in contents:
+        check_output(path.absolute() if str(path) == "-" else path)
     with ExitStack() as stack:
         drafts = {}
         for path, chunks in contents.items():
