@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from routegen.fabric import Fabric, Port
-from routegen.fabric.lids import assign_lids
+from routegen.fabric.lids import with_valid_lids
 from routegen.routing.model import Levels, Routing
 from routegen.runtime.arrays import Bools, Ints, ints
 from routegen.runtime.limits import NO_ROUTE
@@ -63,14 +63,18 @@ def matching(old: Fabric, new: Fabric) -> Ints:
 
 
 def carried_over(routing: Routing, fabric: Fabric) -> Routing:
-    """The tables as OpenSM would run them on this cabling, once it has given the ports the LIDs that they assume."""
+    """The tables as OpenSM would run them on this cabling, once it has given the ports the LIDs that they assume.
+
+    They cannot bring their LMC with them: see `lmc_mismatch`.
+    """
     old, known = routing.fabric, _ends(routing.fabric)
     fabric.require_routable()
     addresses = {
-        port: old.addresses[known[address.guid]] if address.guid in known else address._replace(lid=0)
+        port: old.addresses[known[address.guid]] if address.guid in known else address._replace(lid=0, lmc=0)
         for port, address in fabric.addresses.items()
     }
-    return moved_to(routing, assign_lids(replace(fabric, addresses=addresses, lmc_known=True), switch_on_top=False))
+    assumed = replace(fabric, addresses=addresses, lmc_known=True, virtual_lids=old.virtual_lids)
+    return moved_to(routing, with_valid_lids(assumed))
 
 
 def moved_to(routing: Routing, fabric: Fabric) -> Routing:
@@ -78,9 +82,7 @@ def moved_to(routing: Routing, fabric: Fabric) -> Routing:
     old, owner, switches = routing.fabric, fabric.lid_owner, len(fabric.switches)
     same = matching(old, fabric)
     present = np.flatnonzero((same[:switches] >= 0) & (same[:switches] < len(old.switches)))
-    lids = np.flatnonzero((owner >= 0) & (same[owner] >= 0))
-    was = same[owner[lids]]
-    rows = old.endpoints.lid[was] + (lids - fabric.endpoints.lid[owner[lids]]) % old.endpoints.lid_count[was]
+    lids, rows = _same_lids(old, fabric, same)
     ports = np.full((len(owner), switches), NO_ROUTE, np.uint8)
     if len(present) == switches == len(old.switches) and (same[:switches] == present).all():
         ports[lids] = routing.ports[rows]
@@ -106,7 +108,17 @@ def moved_to(routing: Routing, fabric: Fabric) -> Routing:
         routing.settings,
         None if routing.groups is None else tuple(map(still_there, routing.groups)),
         damaged=dict.fromkeys(np.setdiff1d(np.arange(switches), present).tolist(), "is missing"),
+        group_of=routing.group_of,
     )
+
+
+def _same_lids(old: Fabric, new: Fabric, same: Ints) -> tuple[Ints, Ints]:
+    """The LIDs of `new` that `old` has a counterpart of, and those counterparts."""
+    lids = np.flatnonzero(new.lid_owner >= 0)
+    was, offset, virtual = same[new.lid_owner[lids]], new.lid_offset[lids], new.is_virtual_lid[lids]
+    stays = np.isin(lids, np.flatnonzero(old.is_virtual_lid)) & (old.lid_owner.take(lids, mode="clip") == was)
+    found = (was >= 0) & np.where(virtual, stays, offset < old.endpoints.lid_count[was])
+    return ints(lids[found]), ints(np.where(virtual, lids, old.endpoints.lid[was] + offset)[found])
 
 
 def _levels(routing: Routing, fabric: Fabric, same: Ints) -> Levels:

@@ -34,7 +34,7 @@ def _is_move(entry: Any) -> bool:
 _GUID, _CHECKSUM = _text("0x[0-9a-f]{1,16}"), _text("[0-9a-f]{64}")
 _PATH = _text("[^\0\ud800-\udc7f\udd00-\udfff]+")  # the other surrogates stand for bytes that are not UTF-8
 _REQUIRED: dict[str, _Check] = {
-    "format_version": lambda value: value == layout.FORMAT_VERSION,
+    "format_version": lambda value: value in (1, layout.FORMAT_VERSION),
     "lanes": lambda value: type(value) is int and 1 <= value <= SERVICE_LEVELS,
     "study_only": _a(bool),
     "managers": _list_of(_GUID),

@@ -13,7 +13,7 @@ from routegen.bundle import layout
 from routegen.bundle.folder import Draft, check_usable, replacing
 from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
-from routegen.formats import guid2lid, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
+from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
 from routegen.formats.files import Source
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
@@ -112,6 +112,7 @@ def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, A
     assert routing.multicast is not None
     draft.add(layout.TABLES, lfts.render(routing))
     draft.add(layout.MATRIX, lid_matrix.render(routing, routing.multicast))
+    draft.add(layout.WEIGHTS, _encoded(hop_weights.render(routing, routing.multicast)))
     draft.add(layout.LIDS, _encoded(guid2lid.render(fabric)))
     draft.add(layout.FABRIC, _encoded(ibnetdiscover.render(fabric)))
     if routing.lanes > 1:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from routegen.fabric.model import Fabric, Port
-from routegen.runtime.arrays import Array
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LID
 
@@ -17,42 +16,44 @@ def require_known_lmc(fabric: Fabric) -> None:
         raise InputError(f"{cause}. Use the output of plain ibnetdiscover", fabric.source)
 
 
-def assign_lids(fabric: Fabric, switch_on_top: bool = True) -> Fabric:
-    """Keep each valid LID, choose the rest, and give the highest to a well-connected switch.
+def assign_lids(fabric: Fabric) -> Fabric:
+    """As `with_valid_lids`, but refuse a fabric with a LID that some switch's table has no room for."""
+    fabric = with_valid_lids(fabric)
+    if fabric.lft_overflow:
+        raise InputError(f"{fabric.lft_overflow}. Have OpenSM give out lower LIDs, or lower the LMC", fabric.source)
+    return fabric
 
-    OpenSM sizes its tables by the highest live LID, and overruns them if the file names a higher one. With a switch
-    on top, hosts can be powered off freely. A changed address records its `former_lid`.
-    """
+
+def with_valid_lids(fabric: Fabric) -> Fabric:
+    """Keep each valid LID, and give the other ports the lowest that are free. Those record their `former_lid`."""
     require_known_lmc(fabric)
     ends, switches = fabric.endpoints, len(fabric.switches)
     size = [1] * switches + [1 << fabric.lmc] * (len(ends.ports) - switches)
     if sum(size) > MAX_LID:
         raise InputError(f"the fabric needs {sum(size):,} LIDs, and InfiniBand has {MAX_LID:,}", fabric.source)
-
-    if _is_in_order(fabric, size):
+    if not fabric.lid_clash and np.array_equal(ends.lid_count, size) and not (ends.lid % ends.lid_count).any():
         return fabric
+
     lids, taken = ends.lid.tolist(), bytearray(MAX_LID + 1)
     taken[0] = True
 
     def take(endpoint: int, lid: int) -> bool:
         end = lid + size[endpoint]
-        # The last LID is left for a switch, so that one can always be on top.
-        if lid % size[endpoint] or end > MAX_LID + (endpoint < switches) or any(taken[lid:end]):
+        if lid % size[endpoint] or end > len(taken) or any(taken[lid:end]):
             return False
         taken[lid:end], lids[endpoint] = b"\1" * size[endpoint], lid
         return True
 
     end_ports_first = [*range(switches, len(size)), *range(switches)]
+    lacking = [endpoint for endpoint in end_ports_first if not take(endpoint, lids[endpoint])]
+    for lid in fabric.virtual_lids:
+        taken[lid] = True
     search_from = dict.fromkeys(size, 0)
-    for endpoint in [endpoint for endpoint in end_ports_first if not take(endpoint, lids[endpoint])]:
+    for endpoint in lacking:
         while not take(endpoint, search_from[size[endpoint]]):
             search_from[size[endpoint]] += size[endpoint]
             if search_from[size[endpoint]] > MAX_LID:
                 raise InputError(f"no aligned range of {size[endpoint]} LIDs is left below {MAX_LID:,}", fabric.source)
-
-    top, cables = taken.rindex(1), _cables(fabric)
-    if switch_on_top and not _may_hold_top(fabric, lids.index(max(lids)), top):
-        lids[int(cables.argmax())] = top + 1 + (top % 64 == 63)  # dump_fts hides a top LID that starts a block
 
     addresses = dict(fabric.addresses)
     for port, lid in zip(ends.ports, lids, strict=True):
@@ -62,19 +63,15 @@ def assign_lids(fabric: Fabric, switch_on_top: bool = True) -> Fabric:
     return replace(fabric, addresses=addresses)
 
 
-def _cables(fabric: Fabric) -> Array:
-    return np.bincount(fabric.channels.src, minlength=len(fabric.switches))
-
-
-def _may_hold_top(fabric: Fabric, endpoint: int, top: int) -> bool:
-    cables = _cables(fabric)
-    return endpoint < len(cables) and (top == MAX_LID or 2 * cables[endpoint] >= cables.max())
-
-
-def _is_in_order(fabric: Fabric, size: list[int]) -> bool:
-    ends, owner = fabric.endpoints, fabric.lid_owner
-    distinct = not fabric.lid_clash and np.array_equal(ends.lid_count, size)
-    return distinct and not (ends.lid % ends.lid_count).any() and _may_hold_top(fabric, owner[-1], len(owner) - 1)
+def lmc_mismatch(fabric: Fabric, made_for: Fabric) -> str:
+    """Says so if the fabric runs with another LMC than the tables are for. One with no LIDs yet runs with none."""
+    has_lids = any(address.lid for port, address in fabric.addresses.items() if port.number)
+    if not (has_lids and made_for.lmc_known):
+        return ""
+    if fabric.lmc_known:
+        return f"the LMC is {fabric.lmc}, and the tables are for {made_for.lmc}" * (fabric.lmc != made_for.lmc)
+    unaligned = (fabric.endpoints.lid[len(fabric.switches) :] % (1 << made_for.lmc)).any()
+    return f"the LIDs show that the LMC is below {made_for.lmc}, which the tables are for" * bool(unaligned)
 
 
 def moved_ports(fabric: Fabric) -> list[Port]:

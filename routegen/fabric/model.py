@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -91,6 +91,9 @@ class Fabric:
     origin: int | None = None  # the GUID of the port that the dump was taken from
     source: str = ""  # the file, for messages
     lmc_known: bool = True  # some lists show base LIDs only
+    # Further LIDs behind end ports, such as those of SR-IOV's virtual ports, each with the GUID of its physical port.
+    # No dump of the cabling shows them: they are learnt from a running fabric's tables.
+    virtual_lids: Mapping[int, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Fabric of {', '.join(f'{count} {what}' for what, count in self.counts().items())}>"
@@ -176,18 +179,50 @@ class Fabric:
 
     @cached_property
     def lid_owner(self) -> Ints:
-        """The endpoint behind each LID, or -1."""
+        """The endpoint behind each LID, or -1. A virtual LID counts while its port is there and no port has it."""
         ends = self.endpoints
+        endpoint_of = {guid: at for at, guid in enumerate(ends.guid.tolist())} if self.virtual_lids else {}
+        virtual = {lid: endpoint_of[guid] for lid, guid in self.virtual_lids.items() if guid in endpoint_of}
         valid = np.flatnonzero((ends.lid > 0) & (ends.lid + ends.lid_count - 1 <= MAX_LID))
         lids = runs(ends.lid[valid], ends.lid_count[valid])
-        owner = np.full(lids.max(initial=0) + 1, -1, np.int32)
+        owner = np.full(lids.max(initial=max(virtual, default=0)) + 1, -1, np.int32)
+        owner[list(virtual)] = list(virtual.values())
         owner[lids] = np.repeat(valid, ends.lid_count[valid])
         return owner
 
     @cached_property
+    def is_virtual_lid(self) -> Bools:
+        """By LID: whether it is in use, but outside the range of the port that it leads to."""
+        ends, owner = self.endpoints, self.lid_owner
+        offset = np.arange(len(owner)) - ends.lid[owner]
+        return np.asarray((owner >= 0) & ((offset < 0) | (offset >= ends.lid_count[owner])))
+
+    @cached_property
+    def lid_offset(self) -> Ints:
+        """By LID: how far it is above its port's base LID. It is 0 for a virtual LID, and for one not in use."""
+        owner = self.lid_owner
+        return ints((np.arange(len(owner)) - self.endpoints.lid[owner]) * ((owner >= 0) & ~self.is_virtual_lid))
+
+    @cached_property
+    def highest_routable_lid(self) -> int:
+        """The last LID that the table of every switch has room for."""
+        return min([MAX_LID, *(node.lft_size - 1 for node in self.switches if node.lft_size)])
+
+    @cached_property
+    def lft_overflow(self) -> str:
+        """Names a switch whose table has no room for a LID that is in use, if there is one."""
+        if (top := len(self.lid_owner) - 1) <= self.highest_routable_lid:
+            return ""
+        switch = next(node for node in self.switches if node.lft_size == self.highest_routable_lid + 1)
+        return (
+            f"LID {top:,} of {self.port_label(self.endpoints.ports[self.lid_owner[top]])} is beyond the table of "
+            f"{self.label(switch.guid)}, which ends at LID {self.highest_routable_lid:,}"
+        )
+
+    @cached_property
     def lid_clash(self) -> str:
         """Names a port that has no valid LIDs of its own, if there is one."""
-        ends, owner = self.endpoints, self.lid_owner
+        ends, owner = self.endpoints, self.lid_owner[~self.is_virtual_lid]
         lacking = np.flatnonzero(np.bincount(owner[owner >= 0], minlength=len(ends.ports)) < ends.lid_count)
         if not len(lacking):
             return ""

@@ -1,26 +1,39 @@
-"""Forwarding tables as OpenSM's file engine loads them, and as OpenSM, `dump_fts` and `ibroute` print them."""
+"""Linear forwarding tables (LFTs) as OpenSM's file engine loads them, and as OpenSM and the diagnostics print them."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from routegen.fabric import Fabric, Node
 from routegen.formats.files import Source, name_of, opened, require_table_size
+from routegen.formats.lft_entries import MOST_ENTRIES, Entries, Placement, parse_entries, place, words_of
 from routegen.progress import steps
 from routegen.routing.model import Routing
-from routegen.runtime.arrays import Bytes, Ints
-from routegen.runtime.compiled import kernel, next_byte
+from routegen.runtime.arrays import Bytes, Ints, ints
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_SPARE_LINES, NO_ROUTE
 from routegen.runtime.text import printable
 
+ADAPTIVE = "adaptive routing, under which packets leave the forwarding tables, so no verdict on those would hold"
+
 _HEADING = re.compile(
     rb"(?:unicast\s+lids.{0,500}?\sguid|dump_ucast_routes:\s+switch)\s+0x([0-9a-f]{1,16})\b", re.IGNORECASE
 )
+# The other lines of a dump, in lower case and without the spaces round them.
+_REMARK = re.compile(rb"#|-[iwe]-\s|ibwarn:|\S*\s?iberror:|\S{1,64}@\S")  # the last is a shell's prompt
+_CLOSING = re.compile(rb"[0-9]+\s+(valid\s+)?lids\s+dumped")
+_PRIVATE_TABLE = re.compile(rb"plft_num\s*:\s*([0-9]+)$")
+_ADAPTIVE = re.compile(rb"dump_ar|groups?\s+definition|static\s+port|lid\s+state|\bar[ _]?(?:lft|group)|\ben_sl\b")
+_PART_OF_A_TABLE = re.compile(rb"unicast\s+lids|dump_ucast|plft|portguid|switch\s+0x|\sguid\s+0x")
+_DIGIT = re.compile(rb"[0-9]")
+_CUT_PORT = re.compile(rb"\s*0x[0-9a-f]+[\s:]+[0-9]{1,2}", re.IGNORECASE)  # the tools print three digits
 _ODD_LINE_END = re.compile(rb"\r(?=[^\n])")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _CHUNK = 1 << 18  # small enough to stay in the processor's cache
 _SWITCHES_AT_ONCE = 64
+_LFT_BLOCK = 64  # LIDs
 
 
 def comment_name(node: Node) -> str:
@@ -28,9 +41,12 @@ def comment_name(node: Node) -> str:
     return printable(node.name)[:80].replace("0x", "0X")
 
 
-def entry_blocks(routing: Routing, line: Callable[[int], bytes]) -> Iterator[bytes]:
-    """By switch, its entries. `line` gives a LID's, of a fixed length, with `PPP ` in the place of the port."""
-    lids = np.flatnonzero(routing.fabric.lid_owner >= 0)
+def entry_blocks(routing: Routing, line: Callable[[int], bytes], lids: Ints | None = None) -> Iterator[bytes]:
+    """By switch, its entries for `lids`, or else for all that are in use.
+
+    `line` gives a LID's entry, of a fixed length, with `PPP ` in the place of the port.
+    """
+    lids = ints(np.flatnonzero(routing.fabric.lid_owner >= 0)) if lids is None else lids
     lines = np.frombuffer(b"".join(map(line, lids.tolist())), np.uint8).reshape(len(lids), -1).copy()
     port_field = lines[:, lines[0].tobytes().index(b"PPP ") :][:, :4].view(np.uint32)[:, 0]
     digits = np.frombuffer(b"%03d " * 256 % (*range(256),), np.uint32)
@@ -41,10 +57,25 @@ def entry_blocks(routing: Routing, line: Callable[[int], bytes]) -> Iterator[byt
 
 
 def render(routing: Routing) -> Iterator[bytes]:
-    """The file, a switch at a time. Entries without a route are left out, since OpenSM refuses port 255."""
-    fabric, ends, top = routing.fabric, routing.fabric.endpoints, len(routing.fabric.lid_owner) - 1
-    guids = ends.guid[fabric.lid_owner].tolist()
-    blocks = entry_blocks(routing, lambda lid: b"0x%04x PPP # portguid 0x%016x\n" % (lid, guids[lid]))
+    """The file, a switch at a time. Entries without a route are left out, since OpenSM refuses port 255.
+
+    An entry names its port by GUID, and in the place of the LID has only the offset into the port's range. If the port
+    is absent, OpenSM stores the entry under the number as written, and a real LID could overrun its table. An offset
+    lands on LID 0, or on one that is too low for an end port. A switch may have that one, so the switches come last.
+    A virtual port is unknown to OpenSM's file engine, so it goes by its LID.
+    """
+    fabric, ends, owner = routing.fabric, routing.fabric.endpoints, routing.fabric.lid_owner
+    guids, offsets, virtual = ends.guid[owner].tolist(), fabric.lid_offset.tolist(), fabric.is_virtual_lid
+    used = np.flatnonzero(owner >= 0)
+    # The base LID comes last of a port's, so its route is the one that stays if OpenSM runs with a lower LMC.
+    order = np.lexsort((-fabric.lid_offset[used], ends.lid[owner[used]], ends.exit[owner[used]] == 0, ~virtual[used]))
+
+    def line(lid: int) -> bytes:
+        if virtual[lid]:
+            return b"0x%04x PPP # virtual, 0x%016x\n" % (lid, guids[lid])
+        return b"0x%04x PPP # portguid 0x%016x\n" % (offsets[lid], guids[lid])
+
+    blocks, top = entry_blocks(routing, line, ints(used[order])), len(owner) - 1
     for node, lid, block in zip(fabric.switches, ends.lid.tolist(), blocks, strict=False):
         yield f"Unicast lids [0-{top}] of switch Lid {lid} guid {node.guid:#018x} ('{comment_name(node)}'):\n".encode()
         yield block
@@ -54,93 +85,174 @@ def holds_tables(source: Source) -> bool:
     if str(source) == "-":
         return False  # it cannot be read twice
     with opened(source) as stream:
-        return bool(_HEADING.search(stream.read(1 << 16)))
+        return bool(_HEADING.search(_cleaned(stream.read(1 << 16))))
+
+
+class Dump(NamedTuple):
+    """The tables of a fabric's switches."""
+
+    ports: Bytes  # [LID, switch] -> port, up to the highest LID that the fabric or a table has
+    damaged: dict[int, str]  # by switch, what is wrong with a table that is not whole
+    hidden_lid: int  # one that the tool has left out of every table, or 0
 
 
 def read(source: Source, fabric: Fabric) -> Bytes:
-    """[LID, switch] -> port, for a fabric with the same LIDs."""
-    return read_all([source], fabric, len(fabric.lid_owner), name_of(source))[0]
+    """[LID, switch] -> port, for the LIDs of this fabric."""
+    return read_all([source], fabric, name_of(source)).ports[: len(fabric.lid_owner)]
 
 
-def read_all(sources: Sequence[Source], fabric: Fabric, lids: int, name: str) -> tuple[Bytes, dict[int, str]]:
-    """[LID, switch] -> port from several files, and what is wrong with the tables that are not whole."""
-    table = np.full((len(fabric.switches), lids), NO_ROUTE, np.uint8)
-    closed: dict[int, bool] = {}
+def read_all(sources: Sequence[Source], fabric: Fabric, name: str) -> Dump:
+    """The tables in several files. `name` stands for them all in messages."""
+    reader = _Reader(fabric)
     for source in steps("Reading the tables", sources):
-        for switch, earlier in _read_file(source, fabric, table, closed).items():
-            if not np.array_equal(earlier, table[switch]):
-                label = fabric.label(fabric.switches[switch].guid)
-                raise InputError(f"an earlier file has another table for {label}; remove one", name_of(source))
-    if not closed:
+        reader.read_file(source)
+    if not reader.seen:
         raise InputError("there is no `Unicast lids` or `dump_ucast_routes` line, so this holds no tables", name)
-    # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.
-    last = fabric.endpoints.lid[fabric.endpoints.lid < lids].max(initial=0)
-    damaged = {switch: "is missing" for switch in range(len(table)) if switch not in closed}
-    for switch, row in enumerate(table):
-        if not closed.get(switch, True) and row[last] == NO_ROUTE:
-            damaged[switch] = f"is corrupt: it breaks off after LID {np.flatnonzero(row != NO_ROUTE).max(initial=0)}"
-    return np.ascontiguousarray(table.T), damaged
+    table, top = reader.table, len(fabric.lid_owner) - 1
+    damaged = {switch: "is missing" for switch in range(len(table)) if switch not in reader.seen} | reader.broken
+    # dump_fts and ibroute stop a block short if the highest LID is the first of its block.
+    is_hidden = reader.all_from_switches and top % _LFT_BLOCK == 0 and (table[:, top:] == NO_ROUTE).all()
+    return Dump(np.ascontiguousarray(table.T), damaged, top if is_hidden else 0)
 
 
-def _read_file(source: Source, fabric: Fabric, table: Bytes, closed: dict[int, bool]) -> dict[int, Bytes]:
-    """A kernel reads each run of entries as they stream by. Returns other files' whole tables that it replaced."""
-    replaced: dict[int, Bytes] = {}
-    whole_before = {switch for switch, is_closed in closed.items() if is_closed}
-    switch, line, rest = None, np.ones(1, np.int32), b""
-    size, passed_over, most_passed_over = 0, 0, MAX_SPARE_LINES + 16 * len(table)
-    with opened(source) as stream:
-        while (chunk := stream.read(_CHUNK)) or rest:
-            text = rest + (chunk or b"\n")
-            if b"\r" in text or b"\xa0" in text:
-                # A last CR may be half of a CRLF, so it waits for the next chunk.
-                text = _ODD_LINE_END.sub(b"\n", text).replace("\u00a0".encode(), b" ")
-            whole = text.rfind(b"\n") + 1
-            size += len(chunk)
-            require_table_size(source, table.size, size, int(line[0]) - 1, 0 if whole else len(text))
-            at, rest, data = 0, text[whole:], np.frombuffer(text, np.uint8, whole)
-            while (at := at if switch is None else _read_entries(data, at, table[switch], line)) < whole:
-                other = text[at : text.index(b"\n", at)]
-                is_entry = other.lstrip()[:2].lower() == b"0x"
-                if (passed_over := passed_over + (not is_entry)) > most_passed_over:
-                    cause = f"the file is over the limit of {most_passed_over:,} lines that are no entries of a table"
-                    raise InputError(cause, name_of(source), line[0])
-                if heading := _HEADING.search(other):
-                    if (switch := fabric.switch_index.get(int(heading[1], 16))) is None:
-                        raise InputError(f"the fabric has no switch 0x{heading[1].decode()}", name_of(source), line[0])
-                    if switch in whole_before:
-                        replaced.setdefault(switch, table[switch].copy())
-                    table[switch], closed[switch] = NO_ROUTE, False
-                elif switch is not None and b"lids dumped" in other.lower():
-                    closed[switch] = True
-                elif is_entry and b"unreachable" not in other.lower():
-                    raise InputError("this is not a LID and a port in a switch's table", name_of(source), line[0])
-                at, line[0] = at + len(other) + 1, line[0] + 1
-    return replaced
+def _cleaned(text: bytes) -> bytes:
+    """Without what terminals and editors add. A last CR may be half of a CRLF, so it stays."""
+    if b"\r" in text or b"\xa0" in text:
+        text = _ODD_LINE_END.sub(b"\n", text).replace("\u00a0".encode(), b" ")
+    return _COLOUR.sub(b"", text) if b"\x1b" in text else text
 
 
-@kernel
-def _read_entries(text: Bytes, start: int, row: Bytes, line: Ints) -> int:
-    """Read lines of the form `0xLID PORT ...` or `0xLID : PORT ...`, and return where the first other line starts."""
-    while start < len(text):
-        at = start
-        while text[at] == 32 or text[at] == 9:
-            at += 1
-        if text[at] != 48 or text[at + 1] | 32 != 120:
-            break
-        at, lid, port = at + 2, 0, 0
-        lid_start = at
-        while (48 <= text[at] <= 57 or 97 <= text[at] | 32 <= 102) and lid <= 0xFFFF:
-            lid, at = lid * 16 + (text[at] & 15) + 9 * (text[at] > 57), at + 1
-        lid_end = at
-        while text[at] == 32 or text[at] == 9 or text[at] == 58:
-            at += 1
-        port_start = at
-        while 48 <= text[at] <= 57 and port <= NO_ROUTE:
-            port, at = port * 10 + text[at] - 48, at + 1
-        if not lid_start < lid_end < port_start < at or lid > 0xFFFF or port > NO_ROUTE or text[at] > 32:
-            break
-        if lid < len(row):
-            row[lid] = port
-        start = next_byte(text, 10, at) + 1
-        line[0] += 1
-    return start
+class _Reader:
+    """Collects tables as they stream by. A kernel takes each run of entries, and the lines between are judged here."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.entries = fabric, Entries.empty()
+        self.table = np.full((len(fabric.switches), len(fabric.lid_owner)), NO_ROUTE, np.uint8)
+        self.seen: dict[int, str] = {}  # by switch, the file and line of its heading
+        self.broken: dict[int, str] = {}
+        self.all_from_switches = True
+        self.name, self.line = "", 1
+        self.switch: int | None = None  # whose table is open
+        self.heading_line = self.count = 0
+        self.placed: tuple[tuple[bytes, bytes, bool], Placement] | None = None
+
+    def read_file(self, source: Source) -> None:
+        self.name, self.line = name_of(source), 1
+        rest, size, others, most_others = b"", 0, 0, MAX_SPARE_LINES + 16 * len(self.table)
+        with opened(source) as stream:
+            while (chunk := stream.read(_CHUNK)) or rest:
+                if not chunk and _CUT_PORT.fullmatch(rest):
+                    raise self._error("the file is cut off in the middle of this entry")
+                text = _cleaned(rest + (chunk or b"\n"))
+                if b"\0" in text:
+                    self.line += text.count(b"\n", 0, text.index(b"\0"))
+                    raise self._error("the file holds NUL bytes, so it is binary or UTF-16; save it as UTF-8 text")
+                whole, size = text.rfind(b"\n") + 1, size + len(chunk)
+                require_table_size(source, self.table.size, size, self.line - 1, 0 if whole else len(text))
+                at, rest, data = 0, text[whole:], np.frombuffer(text, np.uint8, whole)
+                while (at := self._read_entries(data, at)) < whole:
+                    if (others := others + 1) > most_others:
+                        limit = f"{most_others:,} lines that are no entries of a table"
+                        raise self._error(f"the file is over the limit of {limit}")
+                    end = text.index(b"\n", at)
+                    self._read_other(text[at:end].strip().lower())
+                    at, self.line = end + 1, self.line + 1
+        self._close_table()
+
+    def _read_entries(self, data: Bytes, at: int) -> int:
+        if self.switch is not None:
+            at, count = parse_entries(data, words_of(data), at, self.line, self.count, self.entries)
+            self.line, self.count = self.line + count - self.count, count
+            if count == MOST_ENTRIES:
+                raise self._error(f"this table is over the limit of {MOST_ENTRIES:,} entries")
+        return at
+
+    def _read_other(self, line: bytes) -> None:
+        """Pass over a line only if it cannot be a part of a table."""
+        if line.startswith(b"0x"):
+            outside = "this entry is in no switch's table: the heading above it is missing or damaged"
+            raise self._error(outside if self.switch is None else "this is not a LID and a port in a switch's table")
+        if not line or line.startswith(b"#"):
+            return
+        if heading := _HEADING.search(line):
+            self._close_table()
+            self.switch, self.heading_line = self.fabric.switch_index.get(int(heading[1], 16)), self.line
+            if self.switch is None:
+                raise self._error(f"the fabric has no switch 0x{heading[1].decode()}")
+        elif closing := _CLOSING.match(line):
+            self._close_table(is_whole=True, from_switch=bool(closing[1]))
+        elif private := _PRIVATE_TABLE.match(line):
+            if private[1].strip(b"0"):
+                cause = (
+                    "this switch has several private tables (PLFTs), and the dump does not say which port uses which"
+                )
+                raise self._error(cause)
+        elif _REMARK.match(line):
+            return
+        elif _ADAPTIVE.search(line):
+            raise self._error(f"this is a dump of {ADAPTIVE}")
+        elif _PART_OF_A_TABLE.search(line) or (self.switch is not None and _DIGIT.search(line)):
+            raise self._error("this line is neither a heading nor an entry of a table; it may be damaged")
+
+    def _close_table(self, is_whole: bool = False, from_switch: bool = False) -> None:
+        if (switch := self.switch) is None:
+            return
+        placement, ports = self._placement(from_switch), self.entries.port[: self.count]
+        self._require_agreement(placement)
+        if (more := placement.highest + 1 - self.table.shape[1]) > 0:
+            more = max(more, self.table.shape[1] // 8)  # so that tables of rising length cost linear time
+            self.table = np.pad(self.table, ((0, 0), (0, more)), constant_values=NO_ROUTE)
+        row = np.full(self.table.shape[1], NO_ROUTE, np.uint8)
+        row[placement.lids] = ports
+        row[0] = NO_ROUTE
+        if switch in self.seen:
+            self._require_same(switch, row)
+            np.minimum(row, self.table[switch], out=row)
+        elif not is_whole and row[self._last_lid(placement)] == NO_ROUTE:
+            # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.
+            last = placement.lids[(ports != NO_ROUTE) & (placement.lids > 0)][-1:].sum()
+            self.broken[switch] = f"is corrupt: it breaks off after LID {last}"
+        self.table[switch] = row
+        self.seen.setdefault(switch, f"{self.name}:{self.heading_line}")
+        self.all_from_switches &= from_switch
+        self.switch, self.count = None, 0
+
+    def _placement(self, from_switch: bool) -> Placement:
+        lids, guids = self.entries.lid[: self.count], self.entries.guid[: self.count]
+        key = lids.tobytes(), guids.tobytes(), from_switch
+        if not self.placed or self.placed[0] != key:
+            self.placed = key, place(self.fabric, lids, guids, from_switch)
+        return self.placed[1]
+
+    def _last_lid(self, placement: Placement) -> int:
+        """The base LID that a whole table ends with."""
+        lids = self.fabric.endpoints.lid[: len(self.table) if placement.by_guid else None]
+        return int(lids[lids < len(self.fabric.lid_owner)].max(initial=0))
+
+    def _require_agreement(self, placement: Placement) -> None:
+        """Of the entries for one LID in the open table."""
+        earlier, later = placement.repeats
+        if not len(earlier) or not (differs := self.entries.port[earlier] != self.entries.port[later]).any():
+            return
+        first = np.flatnonzero(differs)[later[differs].argmin()]
+        lines, written = (
+            self.entries.line[[earlier[first], later[first]]],
+            self.entries.lid[placement.repeats[:, first]],
+        )
+        cause = f"this entry and that of line {lines[0]} give LID {placement.lids[later[first]]} different ports"
+        if placement.by_guid and written[0] != written[1]:
+            cause += f": the tables are for a higher LMC than the fabric's, which is {self.fabric.lmc}"
+        raise InputError(cause, self.name, int(lines[1]))
+
+    def _require_same(self, switch: int, row: Bytes) -> None:
+        """As the switch's earlier table. Only some tools list the entries of LIDs that are not in use."""
+        earlier = self.table[switch]
+        matters = (row != NO_ROUTE) & (earlier != NO_ROUTE)
+        matters[: len(self.fabric.lid_owner)] |= self.fabric.lid_owner >= 0
+        if (row != earlier)[matters].any():
+            label = self.fabric.label(self.fabric.switches[switch].guid)
+            cause = f"there is another table for {label} at {self.seen[switch]}, and the two differ; remove one"
+            raise InputError(cause, self.name, self.heading_line)
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(cause, self.name, self.line)

@@ -41,7 +41,8 @@ def read_tables(
         multicast, path_sl, sl2vl = multicast or first(_MULTICAST), path_sl or first(_LEVELS), sl2vl or first(_LANES)
 
     spare = 0 if fabric.lmc_known else 1 << MAX_LMC
-    ports, damaged = lfts.read_all(files, fabric, len(fabric.lid_owner) + spare, name_of(tables))
+    ports, damaged, _ = lfts.read_all(files, fabric, name_of(tables))
+    ports = np.pad(ports, ((0, spare), (0, 0)), constant_values=255)
     fabric = fabric if fabric.lmc_known else _with_lmc_of(ports, fabric)
     if fabric.lid_clash:
         raise InputError(f"{fabric.lid_clash}, so no tables can reach it. Is OpenSM running?", fabric.source)

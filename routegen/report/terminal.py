@@ -52,8 +52,7 @@ def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:
         yield f"{counted(len(ends), 'end port')} had no valid LID of their own and got one: see report.json."
     for port in (switches := [port for port in moved if not port.number])[:3]:
         address = fabric.addresses[port]
-        why = ", as a switch must hold the highest" * (address.lid == len(fabric.lid_owner) - 1)
-        yield f"Switch {fabric.label(port.node)} moves from LID {address.former_lid} to {address.lid}{why}."
+        yield f"Switch {fabric.label(port.node)} moves from LID {address.former_lid} to {address.lid}."
     if len(switches) > 3:
         yield f"{counted(len(switches) - 3, 'more switch', 'more switches')} got a new LID: see report.json."
     if fabric.lanes and fabric.lanes < lanes_asked:

@@ -3,20 +3,29 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from routegen.fabric import Fabric
-from routegen.fabric.lids import assign_lids, moved_ports, require_known_lmc
+from routegen.fabric.lids import assign_lids, lmc_mismatch, moved_ports, require_known_lmc
 from routegen.runtime.errors import InputError
 
 
 def with_live_lids(fabric: Fabric, old: Fabric) -> Fabric:
-    """Each port keeps the LID in the dump. If it has none, or one that `old` replaced, it gets the one in `old`."""
+    """Each port keeps the LID in the dump. If it has none, or one that `old` replaced, it gets the one in `old`.
+
+    The virtual LIDs of `old` stay.
+    """
     fabric.require_routable()
     require_known_lmc(fabric)
-    if fabric.lmc != old.lmc and any(address.lid for port, address in fabric.addresses.items() if port.number):
-        cause = f"the LMC is {fabric.lmc}, and the tables are for {old.lmc}"
+    if cause := lmc_mismatch(fabric, old):
         raise InputError(f"{cause}. That takes a new `compute` and a restart of OpenSM", fabric.source)
+    if old.virtual_lids:
+        # One that a port has taken since is no longer a virtual port's.
+        taken = set(np.flatnonzero((fabric.lid_owner >= 0) & ~fabric.is_virtual_lid).tolist())
+        kept = {lid: guid for lid, guid in old.virtual_lids.items() if lid not in taken}
+        fabric = replace(fabric, virtual_lids=kept | dict(fabric.virtual_lids))
     if fabric.addresses == old.addresses and not fabric.lid_clash:
-        return fabric
+        return assign_lids(fabric)
     known, owner = {address.guid: address for address in old.addresses.values()}, fabric.lid_owner
     addresses = {port: address._replace(lmc=old.lmc * (port.number > 0)) for port, address in fabric.addresses.items()}
     pending = {
@@ -28,14 +37,11 @@ def with_live_lids(fabric: Fabric, old: Fabric) -> Fabric:
         holders = owner[was.lid : was.lid + (1 << was.lmc)].tolist()
         if all(holder < 0 or fabric.endpoints.ports[holder] in pending for holder in holders):
             addresses[port] = was
-    return assign_lids(replace(fabric, addresses=addresses, lmc_known=True), switch_on_top=False)
+    return assign_lids(replace(fabric, addresses=addresses, lmc_known=True))
 
 
 def with_absent(fabric: Fabric, old: Fabric, endpoints: Collection[int]) -> Fabric:
-    """Put these end ports of `old` back where they are missing, unless their switch port or LIDs are in other use.
-
-    None may hold the highest LID, as OpenSM overruns its tables if a file names a LID above all live ones.
-    """
+    """Put these end ports of `old` back where they are missing, unless their switch port or LIDs are in other use."""
     present, owner = {address.guid for address in fabric.addresses.values()}, fabric.lid_owner
     nodes, addresses, absent = dict(fabric.nodes), dict(fabric.addresses), set()
     for port in (old.endpoints.ports[endpoint] for endpoint in endpoints):
@@ -44,7 +50,7 @@ def with_absent(fabric: Fabric, old: Fabric, endpoints: Collection[int]) -> Fabr
             continue
         socket, end = old.far_end[port][0], address.lid + (1 << address.lmc)
         is_free = socket.node in fabric.switch_index and socket not in fabric.far_end
-        if is_free and end < len(owner) and (owner[address.lid : end] < 0).all():
+        if is_free and (owner[address.lid : end] < 0).all():
             nodes[port.node], addresses[port] = old.nodes[port.node], address
             # Some lists show only the ports that are up.
             nodes[socket.node] = nodes[socket.node]._replace(ports=max(nodes[socket.node].ports, socket.number))

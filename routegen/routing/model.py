@@ -48,6 +48,11 @@ class Routing:
     groups: tuple[Bools, ...] | None = None  # the channels of each multicast group
     sl2vl: Bytes | None = None  # [switch, in port, out port, SL] -> lane, in place of SL n on lane n
     damaged: dict[int, str] = field(default_factory=dict)  # by switch, what is wrong with its table
+    group_of: dict[int, int] = field(default_factory=dict)  # by multicast LID, its index in `groups`
+    multicast_faults: tuple[str, ...] = ()  # where the multicast tables and the cabling disagree
+    unchecked: tuple[str, ...] = ()  # what the dumps leave out, so that the verdict cannot cover it
+    hidden_lid: int = 0  # one that the dump leaves out; its row is a copy of that of its switch's LID
+    stray: dict[int, Bytes] = field(default_factory=dict)  # by LID, the rows that lead to no port of the fabric
 
     def __repr__(self) -> str:
         return f"<Routing on {self.lanes} lane(s) for {self.fabric!r}>"

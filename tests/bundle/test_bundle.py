@@ -13,6 +13,7 @@ import routegen
 from tests.support.fabrics import fabrics, shortest_paths
 
 FILES = {"opensm-lfts.dump", "opensm-lid-matrix.dump", "guid2lid", "opensm.conf", "report.json", "fabric.ibnetdiscover"}
+FILES |= {"opensm-hop-weights.conf"}
 
 
 def ring(switches=6, **settings):
@@ -109,7 +110,7 @@ def test_runs_into_one_folder_do_not_mix(tmp_path):
     [
         ("opensm-lfts.dump", lambda text: text[:-41], "checksum"),
         ("report.json", lambda text: text[:99], r"report.json:\d+: this is not JSON"),
-        ("report.json", lambda text: json.dumps(json.loads(text) | {"format_version": 2}), "newer routegen"),
+        ("report.json", lambda text: json.dumps(json.loads(text) | {"format_version": 3}), "newer routegen"),
         ("report.json", lambda text: "[]", "missing or wrong"),
     ],
 )

@@ -20,17 +20,15 @@ def test_any_lids_become_ones_that_opensm_accepts(fabric, data):
     owners = [(lid, port) for port in assigned.addresses for lid in naive.lids_of(assigned, port)]
     assert len(dict(owners)) == len(owners)
     assert 1 <= min(owners)[0] <= max(owners)[0] <= 0xBFFF
-    assert max(owners)[1].number == 0, "a switch holds the highest"
     for port, address in assigned.addresses.items():
         assert address.lid % (1 << address.lmc) == 0
         assert address.former_lid == (None if address.lid == fabric.addresses[port].lid else fabric.addresses[port].lid)
     assert assign_lids(assigned) is assigned
 
 
-def test_hosts_keep_their_lids_and_one_spine_moves():
+def test_valid_lids_stay():
     fabric = with_shuffled_lids(routegen.generate("fattree2:6x2", hosts=8))
-    moved = [port for port, address in assign_lids(fabric).addresses.items() if address != fabric.addresses[port]]
-    assert [fabric.nodes[port.node].name for port in moved] == ["spine-0"]
+    assert assign_lids(fabric).addresses == fabric.addresses
 
 
 def test_more_lids_than_infiniband_has():
