@@ -6,7 +6,17 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Dependency:
-    """One cable of a credit loop, and the traffic that holds it while it waits for the next."""
+    """One cable of a credit loop, and the traffic that holds it while it waits for the next.
+
+    Attributes
+    ----------
+    leaves, enters : str
+        The switch ports at the cable's two ends.
+    lane : int
+        The virtual lane.
+    cause : str
+        A pair of ports whose traffic goes on from this cable to the next, or "multicast".
+    """
 
     leaves: str
     enters: str
@@ -16,14 +26,44 @@ class Dependency:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # "table", "multicast", "undelivered", "credit_loop" or "reply_loop"
+    """One reason why a routing is not safe.
+
+    Attributes
+    ----------
+    kind : str
+        "table", "multicast", "lanes", "undelivered", "credit_loop" or "reply_loop".
+    message : str
+        What is wrong, and where.
+    lesser : bool
+        Whether it hits only traffic from one switch's LID to another's, which hardly exists.
+    cycle : tuple of Dependency
+        The cables of a credit loop, in order.
+    """
+
+    kind: str
     message: str
-    lesser: bool = False  # only traffic that hardly exists is hit
+    lesser: bool = False
     cycle: tuple[Dependency, ...] = ()
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of `verify`.
+
+    Attributes
+    ----------
+    findings : tuple of Finding
+        Empty if the routing is safe.
+    unchecked : tuple of str
+        What the input does not show, so that "safe" does not cover it.
+
+    Examples
+    --------
+    >>> verdict = routegen.verify(routegen.route(routegen.generate("torus:3x3")))
+    >>> verdict.safe, verdict.findings, verdict.unchecked
+    (True, (), ())
+    """
+
     findings: tuple[Finding, ...]
     unchecked: tuple[str, ...] = ()
 
@@ -38,4 +78,5 @@ class Verdict:
         return all(finding.lesser for finding in self.findings)
 
     def as_json(self) -> dict[str, Any]:
+        """The verdict as plain data, with the keys that `verify --json` prints."""
         return {"safe": self.safe, **asdict(self)}

@@ -1,20 +1,22 @@
-"""The proof: every LID is reached from every port, and no lane's dependency graph has a cycle (Dally and Seitz)."""
+"""The proof: every LID is reached from every port, and no virtual lane (VL) has a credit loop.
+
+A credit loop is a cycle in the channel dependency graph, and a routing without one cannot deadlock (Dally and Seitz,
+"Deadlock-free message routing in multiprocessor interconnection networks", 1987).
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from routegen.analysis.multicast import multicast_findings, multicast_level
 from routegen.analysis.trace import follow
 from routegen.analysis.verdict import Dependency, Finding, Verdict
 from routegen.analysis.walk import Counted, Masks, Walked, walk_tables
 from routegen.cdg.cycles import short_cycle
-from routegen.cdg.graph import hops_from
 from routegen.fabric import Port
 from routegen.routing.model import Routing
-from routegen.runtime.arrays import ints
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_HOPS
 
 _ALL = Counted.REPLIES | Counted.BETWEEN_SWITCHES
 _LOOPS_SHOWN = 4
@@ -22,7 +24,35 @@ REPLY_LOOP = "reply_loop"
 
 
 def verify(routing: Routing) -> Verdict:
-    """Check host traffic, traffic to and from switch LIDs, replies on the requester's SL, and the multicast tree."""
+    """Prove that a routing delivers every packet and cannot deadlock, or show why not.
+
+    The proof counts traffic between hosts, traffic to and from switch LIDs, replies on the requester's service level
+    (SL), and multicast. Its time grows with switches times LIDs.
+
+    Parameters
+    ----------
+    routing : Routing
+        Tables from `route`, `read_bundle` or `read_tables`.
+
+    Returns
+    -------
+    Verdict
+        The findings, each with its witness, and a list of what could not be checked.
+
+    Raises
+    ------
+    InputError
+        If a port has no valid LID of its own, or the tables do not have the fabric's shape.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("torus:4x4"))
+    >>> routegen.verify(routing).safe
+    True
+    >>> routing.ports[1, 5] = 255  # one switch loses its entry for LID 1
+    >>> [finding.kind for finding in routegen.verify(routing).findings]
+    ['undelivered']
+    """
     fabric = routing.fabric
     if routing.ports.shape != (len(fabric.lid_owner), len(fabric.switches)):
         raise InputError("the tables need a row for each LID up to the highest, and a column for each switch")
@@ -37,29 +67,47 @@ def verify(routing: Routing) -> Verdict:
         )
         for switch, fault in sorted(routing.damaged.items())
     ]
-    findings += _multicast_findings(routing)
+    findings += [Finding("table", fabric.lft_overflow)] * bool(fabric.lft_overflow)
+    findings += [*multicast_findings(routing), *_lane_findings(routing)]
     if everything.failures.any():
         jobs = walk_tables(routing, Counted.REPLIES)
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
     if _cycle(routing, everything.turn_lanes):
         findings += _credit_loops(routing)
-    unchecked = ["multicast, whose tree is not known"] * (not routing.multicast_known)
-    unchecked += ["the subnet manager's traffic on SL 0"] * (routing.lanes > 1 and not routing.managers)
-    return Verdict(tuple(findings), tuple(unchecked))
+    return Verdict(tuple(findings), tuple(_unchecked(routing)))
 
 
-def _multicast_findings(routing: Routing) -> Iterator[Finding]:
-    graph, tree = routing.graph, routing.multicast
-    if tree is None:
-        return
-    depth = hops_from(graph, ints([0]), tree)[0]
-    if depth.min() < 0:
-        cut_off = routing.fabric.switches[depth.argmin()].guid
-        yield Finding("multicast", f"The multicast tree does not reach {routing.fabric.label(cut_off)}")
-    elif tree.sum() != 2 * (graph.switches - 1) or (tree != tree[graph.reverse]).any():
-        yield Finding("multicast", "The cables that multicast may use do not form one tree")
-    elif (across := hops_from(graph, ints([depth.argmax()]), tree).max()) > MAX_HOPS:
-        yield Finding("multicast", f"The multicast tree is {across} hops across, and {MAX_HOPS} is the limit")
+def lanes_in_use(routing: Routing) -> int:
+    """How many VLs carry traffic. In a dump that may be fewer than `Routing.lanes`, the highest SL plus 1."""
+    if routing.sl2vl is not None:
+        from routegen.analysis.lane_changes import mapped_lanes
+
+        return mapped_lanes(routing, routing.sl2vl)
+    return routing.lanes if routing.multicast is not None else len(np.unique(routing.levels.table))
+
+
+def _lane_findings(routing: Routing) -> Iterator[Finding]:
+    if routing.sl2vl is not None:
+        from routegen.analysis.lane_changes import dropped_by_maps
+
+        yield from dropped_by_maps(routing, routing.sl2vl)
+    elif (running := routing.fabric.lanes) and (needed := lanes_in_use(routing)) > running:
+        narrowest = next(cable for cable in routing.fabric.cables if cable.link.lanes == running)
+        yield Finding(
+            "lanes",
+            f"The routing needs {needed} lanes, but {routing.fabric.port_label(narrowest.a)} runs {running}, "
+            "so SLs that must stay apart would share a lane",
+        )
+
+
+def _unchecked(routing: Routing) -> Iterator[str]:
+    if not routing.multicast_known:
+        yield "multicast, whose tree is not known"
+    elif routing.groups and routing.lanes > multicast_level(routing) + 1:
+        yield f"multicast on SLs other than {multicast_level(routing)}"
+    if routing.lanes > 1 and not routing.managers:
+        yield "the subnet manager's traffic on SL 0"
+    yield from routing.unchecked
 
 
 def _undelivered(routing: Routing, walked: Walked, lesser: bool) -> Finding:
@@ -79,7 +127,7 @@ def _undelivered(routing: Routing, walked: Walked, lesser: bool) -> Finding:
 def _cycle(routing: Routing, turn_levels: Masks, avoided: Sequence[int] = ()) -> list[tuple[int, int, int]]:
     """Each channel of a cycle, with its lane and the SL of the traffic that goes on from it."""
     graph = routing.graph
-    turn_levels[routing.multicast_turns] |= 1
+    turn_levels[routing.multicast_turns] |= 1 << multicast_level(routing)
     for channel in avoided:
         first, end = graph.turn[channel] + graph.first[graph.dst[channel] :][:2]
         turn_levels[first:end] = 0

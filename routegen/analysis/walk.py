@@ -1,4 +1,4 @@
-"""Follow the tables as a packet would. This shares nothing with the engines but the graph's indices."""
+"""Follow the linear forwarding tables (LFTs) as a packet would, with none of the engines' code."""
 
 from collections.abc import Sequence
 from enum import Flag, auto
@@ -14,7 +14,7 @@ from routegen.runtime.compiled import helper, kernel
 from routegen.runtime.limits import MAX_HOPS, SERVICE_LEVELS
 from routegen.runtime.threads import shards, slices, spread
 
-Masks = NDArray[np.uint16]  # a bit per lane
+Masks = NDArray[np.uint16]  # a bit per service level (SL)
 
 _UNKNOWN, _LOST = -1, -2
 
@@ -29,37 +29,42 @@ class Counted(Flag):
 
 
 class Walked(NamedTuple):
-    turn_lanes: Masks
+    turn_lanes: Masks  # by turn, the SLs of the traffic that takes it
+    last_hop_levels: Masks  # [channel, port], likewise for traffic that is delivered by that port of the next switch
     failures: Ints  # by LID: the switches from which it is lost, or too far
     culprit: Ints  # by LID: one of them; if there is a choice, one with hosts, or else with end ports
 
 
 class _Tables(NamedTuple):
-    ports: Bytes
-    owner: Ints
+    ports: Bytes  # [LID, switch]: the output port
+    owner: Ints  # by LID, its endpoint or -1
     switch: Ints  # by endpoint
-    exit: Ints
-    standing: Ints  # by switch: 0 alone, 1 with end ports, 2 with hosts
-    from_ends: Masks  # [kind of destination, switch]: the lanes on which the switch's end ports send to it
-    from_switch: Masks
+    exit: Ints  # by endpoint, the port of its switch
+    witness_rank: Ints  # by switch: 0 alone, 1 with end ports, 2 with hosts
+    from_ends: Masks  # [kind of destination, switch]: the SLs on which the switch's end ports send to it
+    from_switch: Masks  # likewise for the switch itself
     kind: Ints  # by endpoint
     between_switches: bool
     no_switches: bool
 
 
 class _Scratch(NamedTuple):
-    out: Ints
-    hops: Ints
-    trail: Ints
-    finished: Ints
-    lanes: Masks
+    """Room for one LID at a time."""
+
+    out: Ints  # by switch, the channel that it forwards to, or -1
+    hops: Ints  # by switch, to the LID's switch
+    trail: Ints  # the switches of the path that is being followed
+    finished: Ints  # the switches whose packets arrive, each after its next hop
+    lanes: Masks  # by switch, the SLs of the traffic that passes it
 
 
 def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Ints]:
-    """`from_ends`, `from_switch` and `kind` of `_Tables`: where traffic starts, and on which lanes."""
+    """`from_ends`, `from_switch` and `kind` of `_Tables`: where traffic starts, and on which SLs.
+
+    Endpoints are of one kind if they have the same SLs to and from all others.
+    """
     ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
     source, target, table = routing.levels_in_force
-    # Endpoints with the same groups are alike, both as senders and as receivers.
     groups, kind = np.unique(source.astype(np.int64) * table.shape[1] + target, return_inverse=True)
     source, target = np.divmod(groups, table.shape[1])
     bit = (1 << np.arange(SERVICE_LEVELS)).astype(np.uint16)
@@ -77,27 +82,29 @@ def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Int
 
 def _tables(routing: Routing, counted: Counted) -> _Tables:
     ends, switches = routing.fabric.endpoints, len(routing.fabric.switches)
-    standing, lanes = np.zeros(switches, np.int32), sending_lanes(routing, counted)
-    standing[ends.switch[switches:]] = 1
-    standing[ends.switch[routing.fabric.hosts]] = 2
+    witness_rank, lanes = np.zeros(switches, np.int32), sending_lanes(routing, counted)
+    witness_rank[ends.switch[switches:]] = 1
+    witness_rank[ends.switch[routing.fabric.hosts]] = 2
     flags = Counted.BETWEEN_SWITCHES in counted, Counted.NO_SWITCHES in counted
-    return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, standing, *lanes, *flags)
+    return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, witness_rank, *lanes, *flags)
 
 
-def walk_tables(routing: Routing, counted: Counted) -> Walked:
-    """Send the counted traffic from every switch to every LID."""
+def walk_tables(routing: Routing, counted: Counted, last_hop_ports: int = 0) -> Walked:
+    """Send the counted traffic from every switch to every LID. Last hops are kept for ports below `last_hop_ports`."""
     graph, tables = routing.graph, _tables(routing, counted)
     failures, culprit = np.zeros((2, len(tables.owner)), np.int32)
 
-    def walk(parts: Sequence[slice]) -> Masks:
-        turn_lanes = np.zeros(graph.turns, np.uint16)
+    def walk(parts: Sequence[slice]) -> Walked:
+        last_hops = np.zeros((graph.channels, last_hop_ports), np.uint16)
+        found = Walked(np.zeros(graph.turns, np.uint16), last_hops, failures, culprit)
         scratch = _Scratch(*np.empty((4, graph.switches), np.int32), np.empty(graph.switches, np.uint16))  # type: ignore[call-arg]
         for part in parts:
-            _walk(graph, tables, part.start, part.stop, scratch, Walked(turn_lanes, failures, culprit))
-        return turn_lanes
+            _walk(graph, tables, part.start, part.stop, scratch, found)
+        return found
 
-    found = spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5)))
-    return Walked(np.bitwise_or.reduce(found), failures, culprit)
+    by_thread = spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5)))
+    turn_lanes = np.bitwise_or.reduce([each.turn_lanes for each in by_thread])
+    return Walked(turn_lanes, np.bitwise_or.reduce([each.last_hop_levels for each in by_thread]), failures, culprit)
 
 
 @helper
@@ -122,6 +129,11 @@ def _measure_hops(graph: Graph, scratch: _Scratch, root: int, delivers: bool) ->
 
 @kernel
 def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: _Scratch, found: Walked) -> None:
+    """For each LID of a range, count the switches that fail to reach it, and mark the turns that its traffic takes.
+
+    One LID's entries form a tree towards its switch. SLs are passed from the leaves inwards, so a LID costs one step
+    per switch rather than one per hop of every path.
+    """
     out, hops, _, finished, lanes = scratch
     for lid in range(first_lid, end_lid):
         endpoint = tables.owner[lid]
@@ -135,7 +147,7 @@ def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: 
         count = _measure_hops(graph, scratch, root, ports[root] == tables.exit[endpoint])
         for switch in range(len(out)):
             if lanes[switch] and not 0 <= hops[switch] <= MAX_HOPS:
-                if not found.failures[lid] or tables.standing[switch] > tables.standing[found.culprit[lid]]:
+                if not found.failures[lid] or tables.witness_rank[switch] > tables.witness_rank[found.culprit[lid]]:
                     found.culprit[lid] = switch
                 found.failures[lid] += 1
         for position in range(count - 1, -1, -1):
@@ -144,3 +156,5 @@ def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: 
             if onward != root:
                 lanes[onward] |= lanes[switch]
                 found.turn_lanes[graph.turn[out[switch]] + out[onward]] |= lanes[switch]
+            elif ports[root] < found.last_hop_levels.shape[1]:
+                found.last_hop_levels[out[switch], ports[root]] |= lanes[switch]

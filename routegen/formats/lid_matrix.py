@@ -1,4 +1,7 @@
-"""OpenSM's hop matrix. Multicast follows it rather than the tables, so a matrix of one tree confines every group."""
+"""OpenSM's hop matrix. Multicast follows it rather than the tables, so a matrix of one tree confines every group.
+
+That holds only while the cabling is as it was. `hop_weights` describes the same tree in a way that always holds.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """Slow, plain twins of the kernels. They use the fabric's records and NetworkX, and none of its arrays or graph."""
 
 from collections import Counter
-from itertools import pairwise, permutations
+from itertools import pairwise, permutations, product
 
 import networkx as nx
 
@@ -14,7 +14,8 @@ def switch_of(fabric, port):
 
 def lids_of(fabric, port):
     address = fabric.addresses[port]
-    return range(address.lid, address.lid + (1 << address.lmc))
+    virtual = [lid for lid, guid in fabric.virtual_lids.items() if guid == address.guid]
+    return [*range(address.lid, address.lid + (1 << address.lmc)), *virtual]
 
 
 def hosts(fabric):
@@ -61,9 +62,8 @@ def dependencies(routing, replies=True):
             for switch, lane in uses:
                 graph.add_edges_from(pairwise((cable, lane) for cable in paths[switch] or ()))
     if routing.multicast is not None:
-        for held, wanted in permutations(multicast_exits(routing), 2):
-            if fabric.far_end[held][0].node == wanted.node and fabric.far_end[held][0] != wanted:
-                graph.add_edge((held, 0), (wanted, 0))
+        turns = copies(fabric, multicast_exits(routing)).edges
+        graph.add_edges_from(((held, 0), (wanted, 0)) for held, wanted in turns)
     return graph, delivered
 
 
@@ -78,10 +78,31 @@ def is_safe(routing, replies=True):
     return delivered and nx.is_directed_acyclic_graph(graph)
 
 
+def copies(fabric, exits):
+    """Which cable a multicast packet can take after which, if switches copy it to these ports."""
+    graph = nx.DiGraph()
+    for held, wanted in product(exits, repeat=2):
+        if (far := fabric.far_end[held][0]).node == wanted.node and far != wanted:
+            graph.add_edge(held, wanted)
+    return graph
+
+
+def multicast_mixtures(fabric, old, new):
+    """`copies` for each choice of the switches that have gone from the old ports to the new."""
+    changed = sorted({port.node for port in set(old) ^ set(new)})
+    for choice in product((False, True), repeat=len(changed)):
+        updated = {guid for guid, is_new in zip(changed, choice, strict=True) if is_new}
+        exits = [port for port in old if port.node not in updated] + [port for port in new if port.node in updated]
+        yield copies(fabric, exits)
+
+
 def transition_is_safe(old, new):
     """Both are for one fabric and have the same SLs. Each packet is followed through either table at each switch."""
     fabric, ports = new.fabric, new.fabric.endpoints.ports
     mixed = nx.compose(dependencies(old)[0], dependencies(new)[0])
+    if old.multicast is not None and new.multicast is not None:
+        for mixture in multicast_mixtures(fabric, multicast_exits(old), multicast_exits(new)):
+            mixed.add_edges_from(((held, 0), (wanted, 0)) for held, wanted in mixture.edges)
 
     def exits(guid, lid):
         taken = {Port(guid, int(side.ports[lid, fabric.switch_index[guid]])) for side in (old, new)}
