@@ -101,8 +101,9 @@ def transition_is_safe(old, new):
     fabric, ports = new.fabric, new.fabric.endpoints.ports
     mixed = nx.compose(dependencies(old)[0], dependencies(new)[0])
     if old.multicast is not None and new.multicast is not None:
-        for mixture in multicast_mixtures(fabric, multicast_exits(old), multicast_exits(new)):
-            mixed.add_edges_from(((held, 0), (wanted, 0)) for held, wanted in mixture.edges)
+        # Too many for `multicast_mixtures`. But a turn involves just two switches, and each may hold either tree.
+        turns = copies(fabric, {*multicast_exits(old), *multicast_exits(new)}).edges
+        mixed.add_edges_from(((held, 0), (wanted, 0)) for held, wanted in turns)
 
     def exits(guid, lid):
         taken = {Port(guid, int(side.ports[lid, fabric.switch_index[guid]])) for side in (old, new)}
