@@ -1,0 +1,115 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import routegen
+from routegen.analysis.verify import lanes_in_use
+from routegen.formats import ibdmchk
+from routegen.formats.service_levels import read_lanes, read_levels, with_levels
+from routegen.routing.model import Levels
+
+
+@pytest.fixture(scope="module")
+def made():
+    return routegen.route(routegen.generate("torus:7"), "dor", lanes=2)
+
+
+@pytest.fixture
+def read(made, tmp_path):
+    def with_dumps(path_sl=None, sl2vl=None, routing=made):
+        texts = {"psl": path_sl, "slvl": sl2vl}
+        for name, text in texts.items():
+            (tmp_path / name).write_text(text or "")
+        bare = replace(routing, levels=Levels.single(made.fabric), multicast=None)
+        return with_levels(bare, *(None if text is None else tmp_path / name for name, text in texts.items()))
+
+    return with_dumps
+
+
+def exported(routing, name):
+    return b"".join(ibdmchk.render(routing)[f"opensm.{name}"]).decode()
+
+
+def on_ports_with(routing, lanes):
+    cables = tuple(cable._replace(link=cable.link._replace(lanes=lanes)) for cable in routing.fabric.cables)
+    return replace(routing, fabric=replace(routing.fabric, cables=cables))
+
+
+def kinds(routing):
+    return {finding.kind for finding in routegen.verify(routing).findings}
+
+
+def test_opensms_forms_read_like_ibdmchks(made, tmp_path):
+    heading = r'Switch \1, base LID 1, "sw"\n#in out : 0 1\n'
+    paths = re.sub(
+        r"(0x\w+) (\d+) (\d)",
+        lambda row: f"{row.expand(heading)}{int(row[2]):#06x} : {row[3]} : 4 : 7",
+        exported(made, "psl"),
+    )
+    maps = re.sub(r"(0x\w+) (\d \d) .*", rf"{heading}\2 : 0  1{'  0' * 14} ", exported(made, "slvl"))
+    for name, text in {"a": paths, "b": maps, "psl": exported(made, "psl"), "slvl": exported(made, "slvl")}.items():
+        (tmp_path / name).write_text(text)
+    assert np.array_equal(*(read_levels(tmp_path / name, made.fabric).table for name in ("a", "psl")))
+    assert np.array_equal(*(read_lanes(tmp_path / name, made.fabric) for name in ("b", "slvl")))
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "message"),
+    [
+        ("path_sl", lambda made: "source,destination\nnode[1-16],node17\n", ":1: the file is of another format"),
+        ("sl2vl", lambda made: "host0,host2,1\n", ":1: the file is of another format"),
+        ("path_sl", lambda made: exported(made, "slvl"), ":1: expected a GUID, a LID"),
+        ("sl2vl", lambda made: exported(made, "psl"), ":1: expected a GUID, two ports"),
+        ("sl2vl", lambda made: "", "is missing"),
+        ("sl2vl", lambda made: exported(made, "slvl")[:-2], "expected a GUID, two ports"),
+        (
+            "sl2vl",
+            lambda made: "".join(exported(made, "slvl").splitlines(True)[:-2]),
+            "from port 3 to port 2 is missing",
+        ),
+        ("sl2vl", lambda made: exported(made, "slvl").replace(" 0 1 ", " 0 9 "), ":2: .* has no port 9"),
+        ("path_sl", lambda made: "".join(exported(made, "psl").splitlines(True)[:-14]), "is missing .6 pairs in all"),
+        (
+            "path_sl",
+            lambda made: exported(made, "psl").replace(" 2 ", " 999 "),
+            ":2: no port of the fabric has LID 999",
+        ),
+        ("path_sl", lambda made: exported(made, "psl").replace("\n", "\n> ", 1), ":2: expected"),
+    ],
+)
+def test_a_dump_that_is_partial_or_of_another_format_is_refused(made, read, option, text, message):
+    with pytest.raises(routegen.InputError, match=message):
+        read(**{option: text(made)})
+
+
+def test_what_had_to_be_assumed_is_not_called_checked(made, read):
+    paths, maps = exported(made, "psl"), exported(made, "slvl")
+    assert read(paths, maps).unchecked == ()
+    assert "SL2VL maps" in read(paths).unchecked[0]
+    assert "SLs other than 0" in read(None, maps).unchecked[0]
+    assert "91 paths" in read("".join(paths.splitlines(True)[7 * 14 :]), maps).unchecked[0]
+
+
+def test_lanes_are_counted_not_taken_from_the_highest_sl(made, read):
+    from_hosts = "".join(exported(made, "psl").splitlines(True)[7 * 14 :])
+    assert lanes_in_use(read(re.sub(r"\d\n", "5\n", from_hosts))) == 1
+    assert lanes_in_use(read(from_hosts.replace(" 1\n", " 5\n"))) == 2
+    assert lanes_in_use(read(from_hosts, exported(made, "slvl").replace("0x01", "0x33"))) == 1
+
+
+def test_a_map_onto_vl_15_drops_only_the_sls_in_use(made, read):
+    paths, maps = exported(made, "psl"), exported(made, "slvl")
+    assert kinds(read(paths, maps.replace("0x00 ", "0xff "))) == set()
+    assert kinds(read(paths, maps.replace("0x01 ", "0x0f "))) == {"lanes"}
+    adapter = f"{made.fabric.endpoints.guid[-1]:#x} 0 1{' 0xff' * 8}\n"
+    assert kinds(read(paths, maps + adapter)) == {"lanes"}
+
+
+def test_ports_that_run_too_few_lanes(made, read):
+    paths, maps, narrow = exported(made, "psl"), exported(made, "slvl"), on_ports_with(made, 1)
+    assert kinds(on_ports_with(made, 2)) == set()
+    assert kinds(narrow) == kinds(read(paths, maps, narrow)) == {"lanes"}
+    assert kinds(read(paths, None, narrow)) == {"credit_loop"}
+    assert kinds(read(paths.replace(" 1\n", " 8\n"))) == {"credit_loop"}
