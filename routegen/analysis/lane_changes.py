@@ -48,11 +48,12 @@ def _first_hops(routing: Routing, ports: int, counted: Counted) -> Masks:
 
 def _hops_in_use(routing: Routing, ports: int, counted: Counted) -> Bools:
     """[switch, in port, out port, SL] -> whether unicast traffic leaves a switch this way by a cable."""
-    graph, walked = routing.graph, walk_tables(routing, counted, last_hop_ports=ports)
+    graph = routing.graph
+    walked = walk_tables(routing, counted, last_hops := np.zeros((graph.channels, ports), np.uint16))
     hops, entry = _first_hops(routing, ports, counted), graph.port[graph.reverse]
     held, wanted = turn_ends(graph, turns := ints(np.flatnonzero(walked.turn_lanes)))
     hops[graph.dst[held], entry[held], graph.port[wanted]] = walked.turn_lanes[turns]
-    hops[graph.dst, entry] |= walked.last_hop_levels
+    hops[graph.dst, entry] |= last_hops
     hops[:, :, 0] = 0
     return np.asarray(hops[..., None] & _BIT > 0)
 

@@ -30,7 +30,6 @@ class Counted(Flag):
 
 class Walked(NamedTuple):
     turn_lanes: Masks  # by turn, the SLs of the traffic that takes it
-    last_hop_levels: Masks  # [channel, port], likewise for traffic that is delivered by that port of the next switch
     failures: Ints  # by LID: the switches from which it is lost, or too far
     culprit: Ints  # by LID: one of them; if there is a choice, one with hosts, or else with end ports
 
@@ -89,22 +88,25 @@ def _tables(routing: Routing, counted: Counted) -> _Tables:
     return _Tables(routing.ports, routing.fabric.lid_owner, ends.switch, ends.exit, witness_rank, *lanes, *flags)
 
 
-def walk_tables(routing: Routing, counted: Counted, last_hop_ports: int = 0) -> Walked:
-    """Send the counted traffic from every switch to every LID. Last hops are kept for ports below `last_hop_ports`."""
+def walk_tables(routing: Routing, counted: Counted, last_hops: Masks | None = None) -> Walked:
+    """Send the counted traffic from every switch to every LID.
+
+    If given, `last_hops[channel, port]` gains the SLs of the traffic that the next switch delivers by that port.
+    """
     graph, tables = routing.graph, _tables(routing, counted)
     failures, culprit = np.zeros((2, len(tables.owner)), np.int32)
+    last_hops = np.zeros((graph.channels, 0), np.uint16) if last_hops is None else last_hops
 
-    def walk(parts: Sequence[slice]) -> Walked:
-        last_hops = np.zeros((graph.channels, last_hop_ports), np.uint16)
-        found = Walked(np.zeros(graph.turns, np.uint16), last_hops, failures, culprit)
+    def walk(parts: Sequence[slice]) -> tuple[Masks, Masks]:
+        found, delivered = Walked(np.zeros(graph.turns, np.uint16), failures, culprit), np.zeros_like(last_hops)
         scratch = _Scratch(*np.empty((4, graph.switches), np.int32), np.empty(graph.switches, np.uint16))  # type: ignore[call-arg]
         for part in parts:
-            _walk(graph, tables, part.start, part.stop, scratch, found)
-        return found
+            _walk(graph, tables, part.start, part.stop, scratch, found, delivered)
+        return found.turn_lanes, delivered
 
-    by_thread = spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5)))
-    turn_lanes = np.bitwise_or.reduce([each.turn_lanes for each in by_thread])
-    return Walked(turn_lanes, np.bitwise_or.reduce([each.last_hop_levels for each in by_thread]), failures, culprit)
+    turn_lanes, delivered = zip(*spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5))), strict=True)
+    last_hops |= np.bitwise_or.reduce(delivered)
+    return Walked(np.bitwise_or.reduce(turn_lanes), failures, culprit)
 
 
 @helper
@@ -128,7 +130,9 @@ def _measure_hops(graph: Graph, scratch: _Scratch, root: int, delivers: bool) ->
 
 
 @kernel
-def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: _Scratch, found: Walked) -> None:
+def _walk(
+    graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: _Scratch, found: Walked, last_hops: Masks
+) -> None:
     """For each LID of a range, count the switches that fail to reach it, and mark the turns that its traffic takes.
 
     One LID's entries form a tree towards its switch. SLs are passed from the leaves inwards, so a LID costs one step
@@ -156,5 +160,5 @@ def _walk(graph: Graph, tables: _Tables, first_lid: int, end_lid: int, scratch: 
             if onward != root:
                 lanes[onward] |= lanes[switch]
                 found.turn_lanes[graph.turn[out[switch]] + out[onward]] |= lanes[switch]
-            elif ports[root] < found.last_hop_levels.shape[1]:
-                found.last_hop_levels[out[switch], ports[root]] |= lanes[switch]
+            elif ports[root] < last_hops.shape[1]:
+                last_hops[out[switch], ports[root]] |= lanes[switch]
