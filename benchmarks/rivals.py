@@ -12,7 +12,7 @@ from routegen.cdg.graph import hops_from
 from routegen.formats import lfts
 from routegen.routing.demand import all_to_all
 from routegen.routing.model import Levels, Routing, graph_of
-from routegen.routing.trees import Trees, tally
+from routegen.routing.trees import Trees, accumulate_loads
 from tests.support.opensm import TIMING_LEVELS, Subnet
 
 # name: engine, options
@@ -76,4 +76,4 @@ def _loops(routing):
     fabric, (row, supply) = routing.fabric, all_to_all(routing.fabric)
     hosts, ends = fabric.hosts, fabric.endpoints
     trees = Trees(ends.switch[hosts], row[hosts], supply, routing.ports[ends.lid[hosts]])
-    return bool(short_cycle(routing.graph, tally(routing.graph, trees)[1] > 0))
+    return bool(short_cycle(routing.graph, accumulate_loads(routing.graph, trees)[1] > 0))

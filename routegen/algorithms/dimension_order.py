@@ -108,6 +108,10 @@ def route_by_dimension(graph: Graph, grid: Grid, root: int, lanes: int, trees: T
 
 @kernel
 def _route(graph: Graph, order: _Order, trees: Trees, weight: Floats, distance: Floats, heap: Heap) -> None:
+    """Fill `trees.ports` in dimension order. Where a cable is missing, use Dijkstra's algorithm instead.
+
+    `weight` is scratch space by channel, in which leaving dimension order costs most.
+    """
     coordinates, along, steps, hops = order
     for destination in range(len(trees.root)):
         root, ports, whole = trees.root[destination], trees.ports[destination], True

@@ -1,4 +1,4 @@
-"""Sharing the pairs of switches out over lanes, so that each lane's dependencies are acyclic."""
+"""Sharing the pairs of switches out over virtual lanes (VLs), so that each VL's dependencies are acyclic."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from routegen.cdg import Graph
 from routegen.cdg.acyclic import Acyclic, add_turn, add_turns, make_acyclic
 from routegen.cdg.channel_order import illegal_lanes
 from routegen.cdg.graph import turn_ends, turns_within
-from routegen.routing.trees import Trees, Walk, make_walk, unfold
+from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
 from routegen.runtime.arrays import Bools, Bytes, Ints, Singles, ints
 from routegen.runtime.compiled import helper, kernel, wide
 from routegen.runtime.limits import MAX_LANES
@@ -26,6 +26,8 @@ class _Paths(NamedTuple):
 
 
 class Lane:
+    """One VL's acyclic set of turns, which grows as pairs of switches are put into it."""
+
     def __init__(self, graph: Graph, trees: Trees, rank: Ints, multicast: Bools | None = None) -> None:
         """An empty lane, or one that holds the multicast tree. It is quickest if `rank` allows most that is offered."""
         self._graph, self._trees, self.dag = graph, trees, make_acyclic(graph, rank)
@@ -79,6 +81,7 @@ def _walk(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pair: Ints, a
 
 @kernel
 def _offer(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pairs: Ints, likely: bool, taken: Bools) -> None:
+    """Add the turns of each pair of switches whose paths all fit into `dag`, and set `taken` for it."""
     for index in range(len(pairs)):
         for attempt in range(int(likely), 2):
             taken[index], added = _walk(graph, trees, dag, paths, pairs[index], attempt == 1)
@@ -89,48 +92,57 @@ def _offer(graph: Graph, trees: Trees, dag: Acyclic, paths: _Paths, pairs: Ints,
 
 
 def choose_lanes(graph: Graph, trees: Trees, illegal: Bytes, history: Singles, pair_lane: Bytes, lanes: int) -> Bools:
-    """Move each pair to the lane in which its paths, there and back, are fined least.
+    """Move each pair to the VL on which its paths, there and back, pay the least penalty.
 
     Ties go to the lowest lane, which keeps the others sparse and their ranks free to suit the hard cases.
-    Returns the pairs that are still fined.
+    Returns the pairs that are still penalised.
     """
-    fines = np.zeros((graph.switches, graph.switches, MAX_LANES), np.float32)
+    penalties = np.zeros((graph.switches, graph.switches, MAX_LANES), np.float32)
     walk, path = make_walk(graph), np.empty((graph.switches, MAX_LANES), np.float32)
     for part in slices(len(trees.root), graph.switches):
-        _add_fines(graph, trees.take(part), illegal, history, walk, path, fines)
-    fined = np.zeros(pair_lane.shape, np.bool_)
-    _take_cheapest(fines, lanes, pair_lane, fined)
-    return fined
+        _add_penalties(graph, trees.take(part), illegal, history, walk, path, penalties)
+    penalised = np.zeros(pair_lane.shape, np.bool_)
+    _take_cheapest(penalties, lanes, pair_lane, penalised)
+    return penalised
 
 
 @kernel
-def _add_fines(
-    graph: Graph, trees: Trees, illegal: Bytes, history: Singles, walk: Walk, path: Singles, fines: Singles
+def _add_penalties(
+    graph: Graph, trees: Trees, illegal: Bytes, history: Singles, walk: Walk, path: Singles, penalties: Singles
 ) -> None:
+    """Add to `penalties[root, switch, VL]` the history costs of the illegal turns on that path.
+
+    `walk` and `path[switch, VL]` are scratch space.
+    """
     for destination in range(len(trees.root)):
-        for position in range(unfold(graph, trees, destination, walk) - 1, -1, -1):
+        for position in range(sort_tree(graph, trees, destination, walk) - 1, -1, -1):
             switch = walk.order[position]
             parent = graph.dst[walk.out[switch]]
             turn = graph.turn[walk.out[switch]] + walk.out[parent]
             for lane in range(MAX_LANES):
-                fine = path[parent, lane] + history[turn] * (illegal[turn] >> lane & 1) if walk.out[parent] >= 0 else 0
-                path[switch, lane] = fine
-                fines[trees.root[destination], switch, lane] += fine
+                penalty = (
+                    path[parent, lane] + history[turn] * (illegal[turn] >> lane & 1) if walk.out[parent] >= 0 else 0
+                )
+                path[switch, lane] = penalty
+                penalties[trees.root[destination], switch, lane] += penalty
 
 
 @kernel
-def _take_cheapest(fines: Singles, lanes: int, pair_lane: Bytes, fined: Bools) -> None:
-    for one in range(len(fines)):
+def _take_cheapest(penalties: Singles, lanes: int, pair_lane: Bytes, penalised: Bools) -> None:
+    """Fill `pair_lane` with each pair's VL of least penalty both ways, and `penalised` with whether it has any."""
+    for one in range(len(penalties)):
         for other in range(one):
             best = 0
             for lane in range(1, lanes):
                 if (
-                    fines[one, other, lane] + fines[other, one, lane]
-                    < fines[one, other, best] + fines[other, one, best]
+                    penalties[one, other, lane] + penalties[other, one, lane]
+                    < penalties[one, other, best] + penalties[other, one, best]
                 ):
                     best = lane
             pair_lane[one, other] = pair_lane[other, one] = best
-            fined[one, other] = fined[other, one] = fines[one, other, best] + fines[other, one, best] > 0
+            penalised[one, other] = penalised[other, one] = (
+                penalties[one, other, best] + penalties[other, one, best] > 0
+            )
 
 
 def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, managers: Ints) -> tuple[Bytes, Ints] | None:
@@ -140,19 +152,19 @@ def pack_lanes(graph: Graph, trees: Trees, ranks: Ints, multicast: Bools, manage
     managers' switches share lane 0 with the multicast tree.
     """
     pair_lane, pairs = np.zeros((graph.switches,) * 2, np.uint8), all_pairs(graph.switches)
-    fined = choose_lanes(
+    penalised = choose_lanes(
         graph, trees, illegal_lanes(graph, ranks), np.ones(graph.turns, np.float32), pair_lane, len(ranks)
     )
-    if not fined.any() and not pair_lane[managers].any() and not illegal_turns(graph, ranks[0], multicast):
+    if not penalised.any() and not pair_lane[managers].any() and not illegal_turns(graph, ranks[0], multicast):
         return pair_lane, ranks
     managed = involving(pairs, managers)
-    wish = np.where(fined[*pairs.T] | managed, -1, pair_lane[*pairs.T].astype(np.int32))
+    preferred = np.where(penalised[*pairs.T] | managed, -1, pair_lane[*pairs.T].astype(np.int32))
     lanes = [Lane(graph, trees, rank, None if number else multicast) for number, rank in enumerate(ranks)]
     if not lanes[0].offer(pairs[managed]).all():
         return None
-    pair_lane[:], left = 0, pairs[(wish < 0) & ~managed]
+    pair_lane[:], left = 0, pairs[(preferred < 0) & ~managed]
     for number, lane in enumerate(lanes):
-        offered = np.vstack([own := pairs[wish == number], left])
+        listed = np.vstack([own := pairs[preferred == number], left])
         taken = np.r_[lane.offer(own, likely=True), lane.offer(left)]
-        pair_lane[*offered[taken].T], left = number, offered[~taken]
+        pair_lane[*listed[taken].T], left = number, listed[~taken]
     return None if len(left) else (pair_lane + pair_lane.T, ints([lane.dag.rank for lane in lanes]))

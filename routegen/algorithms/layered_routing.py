@@ -1,4 +1,4 @@
-"""What the engines that put shortest paths into lanes have in common: lane 0, and the switches' own traffic."""
+"""What the engines that put shortest paths on virtual lanes (VLs) have in common: VL 0, and the switches' own traffic."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,51 +14,51 @@ from routegen.cdg.channel_order import PINNED, illegal_lanes, insert_heaviest_fi
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import turns_within
 from routegen.routing.model import Levels
-from routegen.routing.trees import Trees, taking, tally
+from routegen.routing.trees import Trees, accumulate_loads, trees_using
 from routegen.runtime.arrays import Bools, Ints, ints
 
 
-class Ground(NamedTuple):
-    """The multicast tree, which is pinned in lane 0 before any path is placed, and ranks that allow it."""
+class LaneZero(NamedTuple):
+    """The multicast tree, which is pinned on VL 0 before any path is placed, and ranks that allow it."""
 
     rank: Ints
     multicast: Bools
 
 
-def layered_plan(problem: Problem, trees: Trees, layer: Callable[[Ground], Levels]) -> Plan:
+def layered_plan(problem: Problem, trees: Trees, layer: Callable[[LaneZero], Levels]) -> Plan:
     """One lane if that is enough, and else the levels that `layer` finds, with the tree rooted at the manager."""
     shortest = trees.ports.copy()
-    ground = _lay_ground(problem, trees, good_root(problem), ints([]))
-    if is_acyclic(problem.graph, trees, ground.multicast):
-        return Plan(problem.table(trees.ports), ground.multicast)
+    lane_zero = _prepare_lane_zero(problem, trees, good_root(problem), ints([]))
+    if is_acyclic(problem.graph, trees, lane_zero.multicast):
+        return Plan(problem.table(trees.ports), lane_zero.multicast)
     if problem.managers:
         trees.ports[:] = shortest
-        ground = _lay_ground(problem, trees, problem.manager_switches[0], problem.manager_switches)
-    return Plan(problem.table(trees.ports), ground.multicast, layer(ground))
+        lane_zero = _prepare_lane_zero(problem, trees, problem.manager_switches[0], problem.manager_switches)
+    return Plan(problem.table(trees.ports), lane_zero.multicast, layer(lane_zero))
 
 
 def is_acyclic(graph: Graph, trees: Trees, multicast: Bools) -> bool:
-    used = tally(graph, trees)[1] > 0
+    used = accumulate_loads(graph, trees)[1] > 0
     used[turns_within(graph, multicast)] = True
     return not short_cycle(graph, used)
 
 
-def _lay_ground(problem: Problem, trees: Trees, root: int, managers: Ints) -> Ground:
+def _prepare_lane_zero(problem: Problem, trees: Trees, root: int, managers: Ints) -> LaneZero:
     """Where only a switch's own traffic flows, shortest paths would cost lanes for nothing. It goes by the ranks."""
     graph, rank = problem.graph, up_down_ranks(problem.graph, root)
     multicast = grow_tree(graph, rank, ints([root]))
     has_hosts = problem.has_hosts
     if not has_hosts.all():
         hosts_only = trees._replace(row=ints(has_hosts[trees.root]), supply=np.outer([0.0, 1.0], has_hosts))
-        weight = tally(graph, hosts_only)[1]
+        weight = accumulate_loads(graph, hosts_only)[1]
         if len(managers):
             from_managers = hosts_only._replace(supply=hosts_only.supply * np.isin(np.arange(graph.switches), managers))
             for managed in (from_managers, trees.take(np.isin(trees.root, managers))):
-                weight[tally(graph, managed)[1] > 0] = np.finfo(weight.dtype).max
+                weight[accumulate_loads(graph, managed)[1] > 0] = np.finfo(weight.dtype).max
         weight[turns_within(graph, multicast)] = PINNED
         rank = insert_heaviest_first(graph, rank, weight)
-        which = taking(graph, trees, illegal_lanes(graph, rank[None]) > 0)
-        mended = hosts_only.take(which)
-        route_legally(graph, rank, np.ones(graph.channels), mended, Keep.BUSY_SWITCHES)
-        trees.ports[which] = mended.ports
-    return Ground(rank, multicast)
+        which = trees_using(graph, trees, illegal_lanes(graph, rank[None]) > 0)
+        rerouted = hosts_only.take(which)
+        route_legally(graph, rank, np.ones(graph.channels), rerouted, Keep.BUSY_SWITCHES)
+        trees.ports[which] = rerouted.ports
+    return LaneZero(rank, multicast)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.cdg import Graph
-from routegen.routing.trees import Trees, Walk, make_walk, unfold
+from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
 from routegen.runtime.arrays import Bools, Floats, Ints, ints
 from routegen.runtime.compiled import kernel
 from routegen.runtime.threads import slices, spread
 
-_KEPT = 2.0**-6  # what a channel costs, of its price, for a tree that is being mended and already uses it
+_KEPT = 2.0**-6  # the share of a channel's cost that a tree pays if it already uses it
 
 
 class Keep(IntEnum):
@@ -27,35 +27,36 @@ _BUSY = int(Keep.BUSY_SWITCHES)
 
 class _Scan(NamedTuple):
     rising: Ints  # the channels by rank
-    price: Floats
-    distance: Floats
-    records: Ints
-    unsettled: Bools
+    link_costs: Floats  # by channel
+    distance: Floats  # by switch, the cost of its cheapest legal path so far
+    records: Ints  # the channels that lowered a distance, in that order
+    unsettled: Bools  # by switch, whether it needs a port of higher rank than a channel that enters it
     walk: Walk
 
 
-def route_legally(graph: Graph, rank: Ints, price: Floats, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
+def route_legally(graph: Graph, rank: Ints, link_costs: Floats, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
+    """Give each tree cheap paths on which `rank` only rises. `link_costs` is by channel."""
     rising = ints(np.argsort(rank))
 
     def route(part: slice) -> None:
         scratch = np.empty(graph.switches), np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.bool_)
-        _route(graph, trees.take(part), _Scan(rising, price, *scratch, make_walk(graph)), int(keep), part.start)
+        _route(graph, trees.take(part), _Scan(rising, link_costs, *scratch, make_walk(graph)), int(keep), part.start)
 
     spread(route, slices(len(trees.root), graph.channels, 1e6))
 
 
 @kernel
 def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> None:
-    """Two scans of the channels per destination.
+    """Fill `trees.ports`, with two scans of the channels per destination.
 
     By falling rank, note each channel that gives its switch a cheaper legal path than any later one does. By rising
-    rank, each switch then takes the first such channel after the last that enters it, as a table has but one port.
+    rank, each switch then takes the first such channel after the last that enters it, as an LFT has but one port.
     """
-    rising, price, distance, records, unsettled, walk = scan
+    rising, link_costs, distance, records, unsettled, walk = scan
     for destination in range(len(trees.root)):
         ports, count = trees.ports[destination], 0
         if keep:
-            unfold(graph, trees, destination, walk)
+            sort_tree(graph, trees, destination, walk)
         for switch in range(len(distance)):
             distance[switch], unsettled[switch] = np.inf, True
         distance[trees.root[destination]] = 0.0
@@ -69,7 +70,7 @@ def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> Non
                 # Noise that differs by destination keeps equal paths from all going the same way.
                 noise = ((channel * 0x9E3779B1 ^ (destination + salt) * 0x85EBCA6B) * 0x2545F491 >> 24) & 1023
                 moved = walk.flow[near] if keep else 0.0
-                cost = price[channel] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
+                cost = link_costs[channel] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
                 if beyond + cost < distance[near]:
                     distance[near], records[count] = beyond + cost, channel
                     count += 1

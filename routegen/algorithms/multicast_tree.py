@@ -22,9 +22,9 @@ _NEVER_TOO_DEEP = 6  # hops across a fabric; no detour on such a one comes near 
 class _Growth(NamedTuple):
     on_tree: Bools  # by channel
     depth: Ints  # -1 until a switch has joined
-    deepest: Ints
+    deepest: Ints  # by switch, the greatest depth at which it may join
     last_in: Floats  # the highest rank of a tree channel into each switch
-    first_out: Floats
+    first_out: Floats  # and the lowest of one out of it
 
 
 def shallow_roots(graph: Graph, roots: Array) -> Ints:
@@ -43,46 +43,49 @@ def grow_tree(graph: Graph, rank: Ints, roots: Ints) -> Bools:
         spare = int(hops.max() < MAX_HOPS // 2)  # a deeper tree would chain too many ranks together
         bounds = np.full((2, graph.switches), [[-np.inf], [np.inf]])
         growth = _Growth(np.zeros(graph.channels, np.bool_), ints(np.full(len(hops), -1)), hops + spare, *bounds)
-        strain = _grow(graph, rank, root, growth, make_heap(graph.channels))
-        grown.append((strain, growth.on_tree))
+        conflict = _grow(graph, rank, root, growth, make_heap(graph.channels))
+        grown.append((conflict, growth.on_tree))
     return min(grown, key=lambda each: each[0])[1]
 
 
 @helper
-def _strain(graph: Graph, rank: Ints, growth: _Growth, down: int) -> float:
+def _rank_conflict(graph: Graph, rank: Ints, growth: _Growth, down: int) -> float:
     """How far the ranks must give for this cable to join the tree at its near end."""
     parent, up = graph.src[down], graph.reverse[down]
     return float(max(0.0, rank[up] - growth.first_out[parent]) + max(0.0, growth.last_in[parent] - rank[down]))
 
 
 @helper
-def _price(graph: Graph, rank: Ints, growth: _Growth, down: int) -> float:
-    """Cables that fit come first, and of those the one whose two ranks are closest, as it leaves most room below."""
-    strain, span = _strain(graph, rank, growth, down), rank[down] - rank[graph.reverse[down]]
-    return float((2 * len(rank) + strain if strain else span) + 2 * max(0, -span))
+def _cable_cost(graph: Graph, rank: Ints, growth: _Growth, down: int) -> float:
+    """Cables that fit come first, and of those the one whose two ranks are closest, as it leaves most ranks free below."""
+    conflict, span = _rank_conflict(graph, rank, growth, down), rank[down] - rank[graph.reverse[down]]
+    return float((2 * len(rank) + conflict if conflict else span) + 2 * max(0, -span))
 
 
 @kernel
 def _grow(graph: Graph, rank: Ints, root: int, growth: _Growth, heap: Heap) -> float:
-    """Prim's method. A cable's price only rises as the tree grows, so it is checked again when its turn comes."""
+    """Fill `growth` with a spanning tree by Prim's algorithm, and return the sum of its rank conflicts.
+
+    A cable's cost only rises as the tree grows, so it is computed again when the cable leaves the heap.
+    """
     depth, size, total, joined = growth.depth, 0, 0.0, root
     depth[root] = 0
     for _ in range(len(depth) - 1):
         for down in leaving(graph, joined):
             if depth[graph.dst[down]] < 0 and depth[joined] < growth.deepest[graph.dst[down]]:
-                push(heap, size, _price(graph, rank, growth, down), down)
+                push(heap, size, _cable_cost(graph, rank, growth, down), down)
                 size += 1
         while True:
-            offered, down = heap.key[0], pop(heap, size)
+            queued, down = heap.key[0], pop(heap, size)
             size -= 1
             if depth[graph.dst[down]] < 0:
-                price = _price(graph, rank, growth, down)
-                if price <= offered:
+                cost = _cable_cost(graph, rank, growth, down)
+                if cost <= queued:
                     break
-                push(heap, size, price, down)
+                push(heap, size, cost, down)
                 size += 1
         parent, joined, up = graph.src[down], graph.dst[down], graph.reverse[down]
-        total += _strain(graph, rank, growth, down)
+        total += _rank_conflict(graph, rank, growth, down)
         depth[joined], growth.on_tree[down], growth.on_tree[up] = depth[parent] + 1, True, True
         growth.last_in[joined], growth.first_out[joined] = rank[down], rank[up]
         growth.last_in[parent] = max(growth.last_in[parent], rank[up])
@@ -107,7 +110,7 @@ def make_legal(graph: Graph, rank: Ints, tree: Bools) -> Ints:
 
 
 def shorten(graph: Graph, fabric: Fabric, ports: Bytes, multicast: Bools) -> None:
-    """On one lane, put each LID with a path of too many hops onto the multicast tree, whose paths are legal."""
+    """On one VL, put each LID with a path of too many hops onto the multicast tree, whose paths are legal."""
     if graph.switches <= MAX_HOPS + 1 or hops_from(graph, ints([0])).max() <= _NEVER_TOO_DEEP:
         return
     owner = fabric.lid_owner

@@ -23,5 +23,5 @@ def spread_over_cables(problem: Problem, by_switch: Trees) -> Trees:
             level, above = level + level[rows, above], above[rows, above]
         return Choices(level, parent[:, graph.src] == graph.dst)
 
-    route_balanced(graph, problem.slowness, trees, problem.sequence, choices)
+    route_balanced(graph, problem.inverse_bandwidth, trees, problem.sequence, choices)
     return trees

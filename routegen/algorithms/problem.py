@@ -16,11 +16,11 @@ from routegen.runtime.errors import RoutingError
 from routegen.runtime.limits import MAX_LANES
 
 MOST_LANES_TRIED = 32  # to tell the user how many an engine would need
-TRICKLE = 2.0**-10  # what a switch itself sends, in units of a host: enough that its turns count as used
+SWITCH_TRAFFIC = 2.0**-10  # what a switch itself sends, in units of a host, so that its turns count as used
 
 
 class Plan(NamedTuple):
-    """`ports[lid, switch]`, but for each LID's last hop, which is the same for all engines."""
+    """The LFTs as `ports[lid, switch]`, but for each LID's last hop, which is the same for all engines."""
 
     ports: Bytes
     multicast: Bools
@@ -29,8 +29,10 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A fabric with valid LIDs and the arguments of `route`, with what all engines derive from them."""
+
     fabric: Fabric
-    lanes: int
+    lanes: int  # the most VLs that may be used
     seed: int
     effort: str
     managers: tuple[int, ...]
@@ -43,19 +45,19 @@ class Problem:
         return graph_of(self.fabric)
 
     @cached_property
-    def slowness(self) -> Floats:
+    def inverse_bandwidth(self) -> Floats:
         return slowness(self.fabric)
 
     @cached_property
     def demand(self) -> Traffic:
-        """The traffic to balance, scaled so that all of it is as much as all-to-all. The last row is the trickle."""
+        """The traffic to balance, scaled so that all of it is as much as all-to-all. The last row is for switch LIDs."""
         even = all_to_all(self.fabric)
         row, supply = even
         if self.traffic:
             total = even.supply.sum(axis=1)[even.row].sum() / self.traffic.supply.sum(axis=1)[self.traffic.row].sum()
             # Pairs that the user left out still talk now and then, so they are spread where it costs nothing.
-            row, supply = self.traffic.row, self.traffic.supply * total + 8 * TRICKLE * even.supply[1]
-        supply = np.maximum(np.vstack([supply, np.zeros(len(self.fabric.switches))]), TRICKLE)
+            row, supply = self.traffic.row, self.traffic.supply * total + 8 * SWITCH_TRAFFIC * even.supply[1]
+        supply = np.maximum(np.vstack([supply, np.zeros(len(self.fabric.switches))]), SWITCH_TRAFFIC)
         return Traffic(ints(np.where(self.fabric.endpoints.is_host, row, len(supply) - 1)), supply)
 
     @cached_property
@@ -95,8 +97,10 @@ class Problem:
         For each further LID the hosts of a switch take turns in a new order, or each would get its first tree again.
         """
         hosts, switches = len(self.fabric.hosts), len(self.destinations)
-        planes = [switches + hosts * plane + self.neighbours(plane + 1) for plane in range((1 << self.fabric.lmc) - 1)]
-        return ints(np.concatenate([np.arange(hosts), *planes, np.arange(hosts, switches)]))
+        further = [
+            switches + hosts * offset + self.neighbours(offset + 1) for offset in range((1 << self.fabric.lmc) - 1)
+        ]
+        return ints(np.concatenate([np.arange(hosts), *further, np.arange(hosts, switches)]))
 
     @cached_property
     def interleaved(self) -> Ints:
@@ -113,14 +117,14 @@ class Problem:
         return ints(first + (np.arange(len(switch)) - first + step) % (end - first))
 
     def table(self, ports: Bytes) -> Bytes:
-        """[LID, switch] from the trees of `every_lid`."""
+        """The LFTs, as [LID, switch], from the trees of `every_lid`."""
         hosts, tree = self.fabric.hosts, self.tree_of[self.fabric.lid_owner]
         further = self.fabric.endpoints.lid[hosts] + np.arange(1, 1 << self.fabric.lmc)[:, None]
         tree[further.ravel()] = np.arange(len(self.destinations), len(ports))
         return ports[tree]
 
     def levels(self, pair_lane: Bytes) -> Levels:
-        """From a lane for each pair of switches."""
+        """The SLs, from a VL for each pair of switches."""
         return Levels(self.fabric.endpoints.switch, self.fabric.endpoints.switch, pair_lane)
 
     def refusal(self, cause: str) -> RoutingError:

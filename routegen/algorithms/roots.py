@@ -11,7 +11,7 @@ from routegen.cdg import Graph
 from routegen.cdg.channel_order import up_down_key
 from routegen.cdg.graph import hops_from, turn_ends
 from routegen.routing.balanced_trees import route_balanced, shortest
-from routegen.routing.trees import tally
+from routegen.routing.trees import accumulate_loads
 from routegen.runtime.arrays import Ints, Singles, ints
 
 _LEAVES_TRIED = 16
@@ -48,8 +48,10 @@ def leaf_root(problem: Problem) -> Leaf | None:
     if len(leaves) in (0, graph.switches):
         return None
     sample = problem.trees(hosts[:: max(len(hosts) // 256, 1)])
-    route_balanced(graph, problem.slowness, sample, ints(np.arange(len(sample.root))), partial(shortest, graph))
-    leaf = best_leaf(graph, leaves, tally(graph, sample)[1])
+    route_balanced(
+        graph, problem.inverse_bandwidth, sample, ints(np.arange(len(sample.root))), partial(shortest, graph)
+    )
+    leaf = best_leaf(graph, leaves, accumulate_loads(graph, sample)[1])
     return leaf if leaf.forbidden < 0.5 else None
 
 

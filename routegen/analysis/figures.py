@@ -11,22 +11,45 @@ from routegen.cdg.graph import hops_from
 from routegen.routing.bisection import bisection_bandwidth
 from routegen.routing.demand import Traffic, all_to_all, slowness
 from routegen.routing.model import Routing
-from routegen.routing.trees import Trees, tally
+from routegen.routing.trees import Trees, accumulate_loads
 from routegen.runtime.arrays import Floats
 from routegen.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
 class Figures:
-    """Loads count host pairs under all-to-all, or the given traffic, per unit of the usual cable's bandwidth."""
+    """How well a routing spreads traffic, as `measure` finds it.
+
+    Loads count host pairs under all-to-all, or the given traffic, per unit of the usual cable's bandwidth.
+
+    Attributes
+    ----------
+    max_load, mean_load : float
+        The highest and the mean load of the channels between switches.
+    lower_bound : float
+        No routing has a lower `max_load`, even with credit loops or split flows.
+    bound_method : str
+        How the bound was found.
+    gap : float
+        How far `max_load` is above the bound, as a share of it.
+    ebb : float
+        The effective bisection bandwidth: the mean share of line rate when hosts exchange in random pairs.
+    stretch : float
+        The hops of all flows, over those of shortest paths.
+
+    Examples
+    --------
+    >>> routegen.measure(routegen.route(routegen.generate("fattree2:8x4"))).gap
+    0.0
+    """
 
     max_load: float
     mean_load: float
     lower_bound: float
     bound_method: str
-    gap: float  # how far `max_load` is above the bound, as a share of it
-    ebb: float  # effective bisection bandwidth, as a share of line rate
-    stretch: float  # hops over those of shortest paths
+    gap: float
+    ebb: float
+    stretch: float
 
     def as_json(self) -> dict[str, Any]:
         return {key: round(value, 4) if isinstance(value, float) else value for key, value in asdict(self).items()}
@@ -50,18 +73,74 @@ def _host_trees(routing: Routing, traffic: Traffic | None) -> Trees:
 
 
 def channel_loads(routing: Routing, traffic: Traffic | None = None) -> Floats:
-    """The flow on each of `routing.fabric.channels`."""
-    return tally(routing.graph, _host_trees(routing, traffic), turns=False)[0]
+    """Compute the flow on each channel, which is one direction of a cable between two switches.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables to judge. Only the routes to each host's base LID count.
+    traffic : Traffic, optional
+        From `read_traffic`. The default is one unit from each host to each other.
+
+    Returns
+    -------
+    numpy.ndarray
+        The flow on each of `routing.fabric.channels`. It is not divided by the channel's bandwidth.
+
+    Raises
+    ------
+    InputError
+        If the tables do not deliver between all hosts.
+
+    Examples
+    --------
+    >>> loads = routegen.channel_loads(routegen.route(routegen.generate("fattree2:8x4")))
+    >>> len(loads), float(loads.max())
+    (64, 28.0)
+    """
+    return accumulate_loads(routing.graph, _host_trees(routing, traffic), turns=False)[0]
 
 
 def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
+    """Measure a routing's loads, path lengths and effective bisection bandwidth.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables to judge. Only the routes to each host's base LID count.
+    traffic : Traffic, optional
+        From `read_traffic`. The default is one unit from each host to each other.
+
+    Returns
+    -------
+    Figures
+        The figures, with a lower bound on the highest load of any routing.
+
+    Raises
+    ------
+    InputError
+        If the tables do not deliver between all hosts.
+
+    Examples
+    --------
+    >>> figures = routegen.measure(routegen.route(routegen.generate("fattree2:8x4")))
+    >>> figures.max_load, figures.lower_bound, figures.stretch
+    (28.0, 28.0, 1.0)
+    """
     fabric, graph, trees = routing.fabric, routing.graph, _host_trees(routing, traffic)
-    load, slow, coarse = tally(graph, trees, turns=False)[0], slowness(fabric), trees.by_switch()
-    highest, bound = float((load * slow).max(initial=0)), lower_bound(graph, slow, coarse, load)
+    load, inverse_bandwidth, coarse = (
+        accumulate_loads(graph, trees, turns=False)[0],
+        slowness(fabric),
+        trees.by_switch(),
+    )
+    highest, bound = (
+        float((load * inverse_bandwidth).max(initial=0)),
+        lower_bound(graph, inverse_bandwidth, coarse, load),
+    )
     shortest = float((hops_from(graph, coarse.root) * coarse.supply).sum())
     return Figures(
         max_load=highest,
-        mean_load=float(load.sum() / (1 / slow).sum()) if graph.channels else 0.0,
+        mean_load=float(load.sum() / (1 / inverse_bandwidth).sum()) if graph.channels else 0.0,
         lower_bound=bound.load,
         bound_method=bound.method,
         gap=max(highest / bound.load - 1, 0.0) if bound.load else 0.0,

@@ -1,4 +1,8 @@
-"""Channels, turns, ranks and cycle search: the one dependency graph that all else uses."""
+"""The channel dependency graph (Dally and Seitz, IEEE Transactions on Computers 36, 1987), and its algorithms.
+
+A channel is one direction of a cable between two switches. A turn is a step from one channel into the next, at the
+switch between them. A cycle of turns that are in use on one virtual lane (VL) is a credit loop.
+"""
 
 from routegen.cdg.graph import Graph, make_graph
 

@@ -13,8 +13,8 @@ from routegen.runtime.compiled import helper, kernel, wide
 class Acyclic(NamedTuple):
     """Every kept turn leads to a channel of higher rank. The rest is scratch space."""
 
-    kept: Bools
-    rank: Ints
+    kept: Bools  # by turn
+    rank: Ints  # by channel
     seen: Bools
     found: Ints
     slots: Ints
@@ -53,7 +53,10 @@ def _gather(graph: Graph, dag: Acyclic, start: int, bound: int, forward: bool, c
 
 @kernel
 def add_turn(graph: Graph, dag: Acyclic, leaves: int, enters: int) -> bool:
-    """Keep the turn unless it would close a cycle."""
+    """Keep the turn from channel `leaves` into `enters` unless it would close a cycle, and say whether it is kept.
+
+    If the rank falls on it, only channels with ranks between its two are searched and reordered.
+    """
     if dag.rank[leaves] > dag.rank[enters]:
         later = count = _gather(graph, dag, enters, dag.rank[leaves], True, 0)
         closes = dag.seen[leaves]
@@ -84,5 +87,6 @@ def add_turn(graph: Graph, dag: Acyclic, leaves: int, enters: int) -> bool:
 
 @kernel
 def add_turns(graph: Graph, dag: Acyclic, leaves: Ints, enters: Ints) -> None:
+    """Call `add_turn` for each pair of channels, in order."""
     for index in range(len(leaves)):
         add_turn(graph, dag, wide(leaves[index]), wide(enters[index]))

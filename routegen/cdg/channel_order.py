@@ -1,4 +1,8 @@
-"""Orders of channels. A turn is legal if the rank rises, and legal turns alone can never form a credit loop."""
+"""Orders of channels. A turn is legal if the rank rises, and legal turns alone can never form a credit loop.
+
+The turns that an order makes illegal are a feedback arc set of the dependency graph. Finding the lightest is NP-hard,
+so `sift` and `insert_heaviest_first` are heuristics: a local search and a greedy one.
+"""
 
 import numpy as np
 
@@ -32,7 +36,7 @@ def up_down_ranks(graph: Graph, root: int) -> Ints:
 
 
 def illegal_lanes(graph: Graph, ranks: Ints) -> Bytes:
-    """For each turn, a bit per lane in whose row of `ranks` it is illegal."""
+    """For each turn, a bit for each VL on which it is illegal. `ranks` is [VL, channel]."""
     illegal = np.zeros(graph.turns, np.uint8)
     _mark_illegal(graph, ranks, illegal)
     return illegal
@@ -40,6 +44,7 @@ def illegal_lanes(graph: Graph, ranks: Ints) -> Bytes:
 
 @kernel
 def _mark_illegal(graph: Graph, ranks: Ints, illegal: Bytes) -> None:
+    """Set the bits of `illegal_lanes` in an array of zeros."""
     for lane in range(len(ranks)):
         rank = ranks[lane]
         for channel in range(len(rank)):
@@ -61,6 +66,11 @@ def sift(graph: Graph, rank: Ints, weight: Singles, rng: np.random.Generator) ->
 def _sift(
     graph: Graph, weight: Singles, place: Floats, channels: Ints, within: Floats, at: Floats, step: Floats
 ) -> None:
+    """Move each of `channels` to its best `place`, a fractional rank. `weight` is by turn.
+
+    `within[channel]` says where in the best gap it lands. `at` and `step` are scratch space, for the places of its
+    neighbours and the change of illegal weight on passing each.
+    """
     for channel in channels:
         low, high, last_in, first_out = -1.0, float(len(place)), -1.0, float(len(place))
         for out in leaving(graph, graph.src[channel]):

@@ -8,8 +8,12 @@ from routegen.runtime.arrays import Ints, ints
 KEPT = 1 << 22  # the cost of a turn that must stay. All that leave one channel still add up to an int32
 
 
-def cheapest_cut(graph: Graph, cost: Ints, wanted: int) -> Ints:
-    """`cost` is by turn, and 0 for those that are not in use."""
+def minimum_cut(graph: Graph, cost: Ints, wanted: int) -> Ints:
+    """The cheapest turns whose removal lets the turn `wanted` close no cycle, by the max-flow min-cut theorem.
+
+    The cut parts the channel that `wanted` enters from the one that it leaves. `cost` is by turn, and 0 for those not
+    in use.
+    """
     from scipy.sparse import csgraph, csr_array  # few repairs come here, and the import takes longer than most
 
     used = ints(np.flatnonzero(cost))
@@ -21,12 +25,12 @@ def cheapest_cut(graph: Graph, cost: Ints, wanted: int) -> Ints:
     return used[reached[leaves] & ~reached[enters]]
 
 
-def in_the_way(graph: Graph, cost: Ints, wanted: Ints, limit: int = KEPT) -> Ints | None:
+def turns_to_remove(graph: Graph, cost: Ints, wanted: Ints, limit: int = KEPT) -> Ints | None:
     """A cut for each wanted turn in order, which is then kept. Nothing if they cost `limit` or more."""
     left, given_up = cost.copy(), [wanted[:0]]
     left[wanted[cost[wanted] > 0]] = KEPT
     for turn in wanted[cost[wanted] == 0]:
-        given_up.append(cut := cheapest_cut(graph, left, turn))
+        given_up.append(cut := minimum_cut(graph, left, turn))
         if (limit := limit - int(left[cut].sum())) <= 0:
             return None
         left[cut], left[turn] = 0, KEPT

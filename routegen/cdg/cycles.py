@@ -14,10 +14,10 @@ _UNSEEN, _DONE = -1, -2
 class CycleSearch(NamedTuple):
     """A depth-first search that can go on after the caller has removed turns, without starting over."""
 
-    used: Bools
-    depth: Ints
-    cursor: Ints
-    stack: Ints
+    used: Bools  # by turn
+    depth: Ints  # by channel, its place on the stack, or _UNSEEN or _DONE
+    cursor: Ints  # by channel, the next onward channel to try
+    stack: Ints  # the channels of the present path
     state: Ints  # the next root, and the stack's height
 
 
@@ -83,6 +83,7 @@ def short_cycle(graph: Graph, used: Bools) -> list[int]:
 
 @kernel
 def _search_back_to(graph: Graph, used: Bools, start: int, before: Ints, queue: Ints) -> None:
+    """Search breadth first from `start` until it is reached again, noting in `before` how each channel was."""
     queue[0], head, count = start, 0, 1
     while before[start] < 0:
         channel = queue[head]

@@ -14,10 +14,10 @@ class Graph(NamedTuple):
     """Switch `v` has channels `first[v]:first[v + 1]`. The turn from channel `a` into `b` has index `turn[a] + b`."""
 
     first: Ints
-    src: Ints
-    dst: Ints
-    port: Ints
-    reverse: Ints
+    src: Ints  # by channel, the switch that it leaves
+    dst: Ints  # the switch that it enters
+    port: Ints  # its output port at `src`
+    reverse: Ints  # the other direction of its cable
     turn: Ints
     at: Ints  # [switch, port] -> channel, or -1
 
@@ -60,6 +60,7 @@ def turns_within(graph: Graph, chosen: Bools) -> Ints:
 
 @helper
 def leaving(graph: Graph, switch: int) -> range:
+    """The channels that leave a switch."""
     return range(graph.first[switch], graph.first[switch + 1])
 
 
@@ -73,6 +74,7 @@ def hops_from(graph: Graph, roots: Ints, usable: Bools | None = None) -> Ints:
 
 @kernel
 def _breadth_first(graph: Graph, roots: Ints, usable: Bools, all_hops: Ints, queue: Ints) -> None:
+    """Fill each row of `all_hops`, which starts as -1, by breadth-first search from its root."""
     for row in range(len(roots)):
         hops = all_hops[row]
         queue[0], hops[roots[row]], head, count = roots[row], 0, 0, 1

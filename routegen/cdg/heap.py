@@ -13,8 +13,8 @@ class Heap(NamedTuple):
     item: Ints
 
 
-def make_heap(room: int) -> Heap:
-    return Heap(np.empty(room + 1), np.empty(room + 1, np.int32))
+def make_heap(capacity: int) -> Heap:
+    return Heap(np.empty(capacity + 1), np.empty(capacity + 1, np.int32))
 
 
 @helper

@@ -56,10 +56,50 @@ def route(
     root: str | None = None,
     sl_per_direction: bool = False,
 ) -> Routing:
-    """Compute forwarding tables. The same fabric and settings give the same tables on any number of cores.
+    """Compute deadlock-free linear forwarding tables (LFTs) for a fabric.
 
-    `lanes` is a budget, which an engine need not use up. `managers` are the GUIDs or names of the ports that run a
-    subnet manager; they matter on more than one lane. `Routing.fabric` has the LIDs that the tables assume.
+    The same fabric and settings give the same tables on any number of cores.
+
+    Parameters
+    ----------
+    fabric : Fabric
+        One connected subnet, as from `read_fabric` or `generate`.
+    engine : {"ranked", "dfsssp", "lash", "nue", "dor", "updown"}
+        The routing method. No engine falls back to another.
+    lanes : int
+        The most virtual lanes (VLs) to use, from 1 to 8. An engine uses only those that it needs.
+    effort : {"fast", "normal", "best"}
+        How long `ranked` searches.
+    seed : int
+        The seed of all random choices.
+    managers : sequence of str
+        The GUIDs or names of the ports that run a subnet manager. They matter on more than one VL. The default is the
+        port that the dump was taken from, or else the first host.
+    traffic : Traffic, optional
+        The traffic to balance, from `read_traffic`. The default is all-to-all.
+    root : str, optional
+        The GUID or name of the root switch, for `updown`.
+    sl_per_direction : bool
+        Let `dfsssp` and `nue` give the two directions of a pair different SLs, as published. Replies can then close a
+        credit loop, so such tables are for study only.
+
+    Returns
+    -------
+    Routing
+        The tables, SLs and multicast tree. Its `fabric` has the LIDs that the tables assume.
+
+    Raises
+    ------
+    InputError
+        If a setting is invalid, or the fabric is not one subnet with a switch in it.
+    RoutingError
+        If the engine cannot route this fabric on so few VLs.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("torus:4x4"))
+    >>> routing.lanes, routegen.verify(routing).safe
+    (1, True)
     """
     if engine not in ENGINES:
         raise InputError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")

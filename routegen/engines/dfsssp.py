@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from routegen.algorithms.layered_routing import Ground, layered_plan
+from routegen.algorithms.layered_routing import LaneZero, layered_plan
 from routegen.algorithms.problem import MOST_LANES_TRIED, Plan, Problem
 from routegen.cdg import Graph
 from routegen.cdg.cycles import CycleSearch, make_cycle_search, next_cycle
@@ -32,31 +32,33 @@ def route(problem: Problem) -> Plan:
     graph, trees, switches = problem.graph, problem.trees(problem.every_lid), np.arange(problem.graph.switches)
     # On a fat tree the hosts of a leaf must share out its cables, which they do best one after another.
     sequence = problem.interleaved if problem.has_hosts.all() else problem.sequence
-    route_balanced(graph, problem.slowness, trees, sequence, partial(shortest, graph))
+    route_balanced(graph, problem.inverse_bandwidth, trees, sequence, partial(shortest, graph))
 
-    def by_pair(ground: Ground) -> Levels:
+    def by_pair(lane_zero: LaneZero) -> Levels:
         unit = ints(np.minimum.outer(switches, switches) * len(switches) + np.maximum.outer(switches, switches))
-        lanes = _layer(problem, ground, trees, unit[trees.root], unit[problem.manager_switches].ravel())
+        lanes = _layer(problem, lane_zero, trees, unit[trees.root], unit[problem.manager_switches].ravel())
         return problem.levels(lanes[unit])
 
-    def by_direction(ground: Ground) -> Levels:
+    def by_direction(lane_zero: LaneZero) -> Levels:
         unit = ints(np.arange(len(problem.destinations) * len(switches))).reshape(-1, len(switches))
-        lanes = _layer(problem, ground, trees, unit[problem.tree_of[problem.every_lid]], ints([]))
+        lanes = _layer(problem, lane_zero, trees, unit[problem.tree_of[problem.every_lid]], ints([]))
         return Levels(problem.fabric.endpoints.switch, problem.tree_of, np.ascontiguousarray(lanes[unit].T))
 
     return layered_plan(problem, trees, by_direction if problem.sl_per_direction else by_pair)
 
 
 class _Sparse(NamedTuple):
+    """Compressed rows: row `i` is `items[first[i]:first[i + 1]]`."""
+
     first: Ints
     items: Ints
 
 
-def _layer(problem: Problem, ground: Ground, trees: Trees, unit: Ints, in_lane_0: Ints) -> Bytes:
+def _layer(problem: Problem, lane_zero: LaneZero, trees: Trees, unit: Ints, in_lane_0: Ints) -> Bytes:
     """A lane for each unit, where `unit[tree, switch]` is that of the switch's path in the tree."""
     graph, turns = problem.graph, _turns_by_unit(problem.graph, trees, unit)
     lanes, units = np.zeros(turns.shape[0], np.uint8), np.arange(turns.shape[0])
-    pinned = np.r_[turns_within(graph, ground.multicast), turns[in_lane_0].indices]
+    pinned = np.r_[turns_within(graph, lane_zero.multicast), turns[in_lane_0].indices]
     for lane in steps("Breaking cycles", range(MOST_LANES_TRIED)):
         users, moved = turns.tocsc(), np.zeros(len(units), np.bool_)
         count = ints(np.diff(users.indptr))
@@ -93,7 +95,7 @@ def _turns_by_unit(graph: Graph, trees: Trees, unit: Ints) -> csr_array:
 
 @kernel
 def _list_turns(graph: Graph, trees: Trees, unit: Ints, cursor: Ints, listed: Ints) -> None:
-    """Advance each unit's cursor by its turns, and write them if there is room for any."""
+    """Advance each unit's cursor by its turns, and write them unless `listed` is empty."""
     for tree in range(len(trees.root)):
         ports, root = trees.ports[tree], trees.root[tree]
         for source in range(len(ports)):
@@ -108,7 +110,11 @@ def _list_turns(graph: Graph, trees: Trees, unit: Ints, cursor: Ints, listed: In
 
 @kernel
 def _break_cycles(graph: Graph, search: CycleSearch, count: Ints, turns: _Sparse, users: _Sparse, moved: Bools) -> int:
-    """Returns 0 when no cycle is left, -1 at a cycle of pinned turns, and 1 to let Python answer Ctrl-C."""
+    """For each cycle, mark as `moved` the units that use its weakest turn, and take all their turns away.
+
+    `count` is the number of units by turn, `turns` lists each unit's turns, and `users` each turn's units. Returns 0
+    when no cycle is left, -1 at a cycle of pinned turns, and 1 to let Python answer Ctrl-C.
+    """
     for _ in range(10_000):
         start, end = next_cycle(graph, search)
         if start == end:

@@ -8,7 +8,7 @@ open: here it is dimension order on a grid and the least loaded elsewhere, sprea
 import numpy as np
 
 from routegen.algorithms.lane_assignment import Lane, all_pairs, involving
-from routegen.algorithms.layered_routing import Ground, layered_plan
+from routegen.algorithms.layered_routing import LaneZero, layered_plan
 from routegen.algorithms.parallel_cables import spread_over_cables
 from routegen.algorithms.problem import MOST_LANES_TRIED, Plan, Problem
 from routegen.fabric.grid import find_grid
@@ -30,15 +30,15 @@ def route(problem: Problem) -> Plan:
         return Choices(level, allowed)
 
     by_switch = problem.trees(problem.destinations).by_switch()
-    route_balanced(graph, problem.slowness, by_switch, ints(np.arange(graph.switches)), choices)
+    route_balanced(graph, problem.inverse_bandwidth, by_switch, ints(np.arange(graph.switches)), choices)
     trees = spread_over_cables(problem, by_switch)
-    return layered_plan(problem, trees, lambda ground: _layer(problem, ground, trees))
+    return layered_plan(problem, trees, lambda lane_zero: _layer(problem, lane_zero, trees))
 
 
-def _layer(problem: Problem, ground: Ground, trees: Trees) -> Levels:
+def _layer(problem: Problem, lane_zero: LaneZero, trees: Trees) -> Levels:
     graph, pairs, trees = problem.graph, all_pairs(problem.graph.switches), trees.distinct()
     managed = involving(pairs, problem.manager_switches)
-    lanes, lane_of = [Lane(graph, trees, ground.rank, ground.multicast)], np.zeros(len(pairs), np.uint8)
+    lanes, lane_of = [Lane(graph, trees, lane_zero.rank, lane_zero.multicast)], np.zeros(len(pairs), np.uint8)
     if not lanes[0].offer(pairs[managed]).all():
         raise problem.managers_clash("lash")
     left = np.flatnonzero(~managed)
@@ -47,7 +47,7 @@ def _layer(problem: Problem, ground: Ground, trees: Trees) -> Levels:
         if not len(left):
             break
         lane_of[left] += 1
-        lanes.append(Lane(graph, trees, ground.rank))
+        lanes.append(Lane(graph, trees, lane_zero.rank))
     if len(lanes) > problem.lanes:
         raise problem.too_few_lanes("lash", len(lanes))
     _even_out(lanes, pairs, lane_of, ~managed)

@@ -24,7 +24,7 @@ from routegen.cdg.heap import Heap, make_heap, pop, push
 from routegen.progress import steps
 from routegen.routing.balanced_trees import route_balanced, shortest
 from routegen.routing.model import Levels
-from routegen.routing.trees import Trees, Walk, add_load, make_walk, tally, unfold
+from routegen.routing.trees import Trees, Walk, accumulate_loads, add_load, make_walk, sort_tree
 from routegen.runtime.arrays import Bools, Floats, Ints, ints
 from routegen.runtime.compiled import helper, kernel, wide
 from routegen.runtime.threads import slices
@@ -43,11 +43,11 @@ class _Lane(NamedTuple):
 
 class _Search(NamedTuple):
     hop: float  # the weight of an idle channel
-    novelty: float  # of a turn that is not yet kept
-    upheaval: float  # and of one for which the order must change
-    slowness: Floats
-    load: Floats
-    out: Ints
+    new_turn: float  # of a turn that is not yet kept
+    reordering: float  # and of one for which the order must change
+    inverse_bandwidth: Floats
+    load: Floats  # by channel
+    out: Ints  # by switch, its channel, or _UNREACHED or _ROOT
     offer: Ints  # the channel that an unreached switch would take next
     distance: Floats
     added: Ints  # the turns kept for this destination; slot 0 counts them
@@ -61,11 +61,19 @@ def route(problem: Problem) -> Plan:
     lane_of, sequence = rng.permutation(len(problem.destinations)) % count, problem.interleaved
     leaf, share = leaf_root(problem), float(trees.supply.sum(axis=1)[trees.row].sum() / graph.channels)
     weights = _ON_TREE if leaf and (leaf.tree_like or count == 1) else _ON_MESH if count == 1 else _ON_LANES
-    hop, novelty, upheaval = (share * weight for weight in weights)
+    hop, new_turn, reordering = (share * weight for weight in weights)
     out, offer = np.empty((2, graph.switches), np.int32)
     scratch = np.empty(graph.switches), np.empty(graph.turns + 1, np.int32), make_heap(4 * graph.channels)
     search = _Search(
-        hop, novelty, upheaval, problem.slowness, np.zeros(graph.channels), out, offer, *scratch, make_walk(graph)
+        hop,
+        new_turn,
+        reordering,
+        problem.inverse_bandwidth,
+        np.zeros(graph.channels),
+        out,
+        offer,
+        *scratch,
+        make_walk(graph),
     )
 
     escapes = []
@@ -91,8 +99,8 @@ def route(problem: Problem) -> Plan:
 def _escape(graph: Graph, trees: Trees, which: Ints, lane: _Lane, search: _Search) -> None:
     """Take the lightest paths that the lane's present order allows. The escape paths are always among those."""
     routed = trees.take(which)
-    route_legally(graph, lane.dag.rank, search.hop + search.load * search.slowness, routed)
-    load, turn_flow = tally(graph, routed)
+    route_legally(graph, lane.dag.rank, search.hop + search.load * search.inverse_bandwidth, routed)
+    load, turn_flow = accumulate_loads(graph, routed)
     trees.ports[which] = routed.ports
     search.load[:] += load
     lane.dag.kept[turn_flow > 0] = True
@@ -102,8 +110,8 @@ def _most_between(problem: Problem, trees: Trees) -> int:
     """The switch that most shortest paths between these destinations touch: the centre of their convex subgraph."""
     graph = problem.graph
     trees = trees._replace(supply=trees.supply * np.isin(np.arange(graph.switches), trees.root))
-    route_balanced(graph, problem.slowness, trees, ints(np.arange(len(trees.root))), partial(shortest, graph))
-    between = np.bincount(graph.dst, tally(graph, trees, turns=False)[0])
+    route_balanced(graph, problem.inverse_bandwidth, trees, ints(np.arange(len(trees.root))), partial(shortest, graph))
+    between = np.bincount(graph.dst, accumulate_loads(graph, trees, turns=False)[0])
     return int(shallow_roots(graph, np.argsort(-between, kind="stable"))[0])
 
 
@@ -132,11 +140,11 @@ def _take_back(lane: _Lane, search: _Search, down_to: int) -> None:
 def _relax(graph: Graph, lane: _Lane, search: _Search, channel: int) -> bool:
     """Offer a channel to its unreached switch, and say whether it is the best so far."""
     near, far = graph.src[channel], graph.dst[channel]
-    distance = search.distance[far] + search.hop + (search.load[channel] + 1) * search.slowness[channel]
+    distance = search.distance[far] + search.hop + (search.load[channel] + 1) * search.inverse_bandwidth[channel]
     if search.out[far] == _UNREACHED or distance >= search.distance[near]:
         return False
     if search.out[far] != _ROOT and not lane.dag.kept[graph.turn[channel] + search.out[far]]:
-        distance += search.upheaval if lane.dag.rank[channel] > lane.dag.rank[search.out[far]] else search.novelty
+        distance += search.reordering if lane.dag.rank[channel] > lane.dag.rank[search.out[far]] else search.new_turn
         if lane.blocked[graph.turn[channel] + search.out[far]] or distance >= search.distance[near]:
             return False
     search.distance[near], search.offer[near] = distance, channel
@@ -204,7 +212,10 @@ def _break_impasse(graph: Graph, lane: _Lane, search: _Search) -> int:
 
 @kernel
 def _route(graph: Graph, trees: Trees, which: Ints, lane: _Lane, search: _Search) -> int:
-    """Returns how many destinations it routed before an impasse that it could not break."""
+    """Route the destinations `which` on one VL, and add their flow to `search.load`.
+
+    Returns how many it routed before an impasse that it could not break.
+    """
     for done in range(len(which)):
         root, ports = trees.root[which[done]], trees.ports[which[done]]
         for switch in range(len(ports)):
@@ -219,6 +230,6 @@ def _route(graph: Graph, trees: Trees, which: Ints, lane: _Lane, search: _Search
             return done
         for switch in range(len(ports)):
             ports[switch] = graph.port[search.out[switch]] if switch != root else 0
-        unfold(graph, trees, which[done], search.walk)
+        sort_tree(graph, trees, which[done], search.walk)
         add_load(search.walk, search.load)
     return len(which)

@@ -1,6 +1,6 @@
 """Up*/down*: no turn up after a turn down (Schroeder et al., "Autonet", IEEE JSAC 9, 1991).
 
-A table has one port per destination, whichever way a packet came in. So a switch that can reach the destination going
+An LFT has one port per destination, whichever way a packet came in. So a switch that can reach the destination going
 down only must do so, and any other goes up. Among the shortest such paths, each destination takes the least loaded.
 """
 
@@ -29,13 +29,17 @@ def route(problem: Problem) -> Plan:
         _allow(graph, up, downward, found)
         return found
 
-    route_balanced(graph, problem.slowness, trees, problem.sequence, choices)
+    route_balanced(graph, problem.inverse_bandwidth, trees, problem.sequence, choices)
     return Plan(problem.table(trees.ports), grow_tree(graph, ranks_by(key), root))
 
 
 @kernel
 def _allow(graph: Graph, up: Bools, downward: Ints, choices: Choices) -> None:
-    """`level` comes with the hops of the switches above each root. Those of the others are filled in from the top."""
+    """Fill `choices` with the channels of the shortest up*/down* paths to each root.
+
+    `up` is by channel, and `downward` lists the switches from the top. `level` comes with the hops of the switches that
+    can go down all the way. Those of the others are filled in here.
+    """
     for row in range(len(choices.level)):
         level, allowed = choices.level[row], choices.allowed[row]
         for switch in downward:

@@ -1,179 +1,223 @@
-"""Ways round a dead end: the cheapest path to a switch whose route arrives, by turns that close no cycle."""
+"""Detours for broken routes: the cheapest path to a switch whose route arrives, by turns that close no cycle.
+
+A dead end is a switch with no usable LFT entry for a LID, as when its cable is gone.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from routegen.algorithms.link_cost import HOP_COST
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.cdg.heap import Heap, make_heap, pop, push
-from routegen.rerouting.mixture import Mixture, Tables, claim, enters_by, recall, unfold_tree
-from routegen.rerouting.prices import TOLL, Prices, price
-from routegen.rerouting.turns import Turns, is_refused, try_turn, withdraw
+from routegen.rerouting.acyclic_turns import AcyclicTurns, is_refused, try_turn, withdraw
+from routegen.rerouting.mixed_tree import LftChange, MixedTree, add_old_entries, enters_by, reserve_turns, sort_lid_tree
+from routegen.rerouting.repair_costs import RepairCosts, channel_cost
 from routegen.runtime.arrays import Bools, Floats, Ints
 from routegen.runtime.compiled import helper, kernel, wide
 
-_WORKING_ENTRY = 1e6  # in broken entries: one that works moves only if nothing else will do
+_WORKING_ENTRY = 1e6  # the cost, in broken entries, of changing one that works: only if nothing else will do
 _NEW_TURN = 0.5  # likewise: each narrows the choice for later detours
 _VISITS = 2  # per switch, by different channels
 _MOST_VISITS = 64
 
 
-class Offers(NamedTuple):
-    """Paths from one switch, each the path `before` and one more channel. The rest is scratch space."""
+class Candidates(NamedTuple):
+    """The paths that a search has found from one switch. Each is the path `before` and one more channel; 0 is empty."""
 
     channel: Ints
     before: Ints
-    lanes: Ints
+    lanes: Ints  # a bit for each VL that may come down the path
     cost: Floats
-    heap: Heap  # of 2 * offer, plus 1 if the path is to end there
-    visits: Ints
-    on_path: Bools
-    path: Ints
-    undo: Ints
-    tried: Bools
+    heap: Heap  # of 2 * candidate, plus 1 if the path is to end there
+    visits: Ints  # by switch, how often the search has gone on from it
+    on_path: Bools  # by switch, whether the path in hand passes it
+    path: Ints  # the switches of the path that is being taken
+    undo: Ints  # and the channels that they had
+    tried: Bools  # by switch, whether a search has started there for this LID
 
 
-def make_offers(graph: Graph) -> Offers:
-    room = 1 + (_MOST_VISITS + 1) * int(np.diff(graph.first).max())
-    channel, before, lanes = np.zeros((3, room), np.int32)
+def make_candidates(graph: Graph) -> Candidates:
+    capacity = 1 + (_MOST_VISITS + 1) * int(np.diff(graph.first).max())
+    channel, before, lanes = np.zeros((3, capacity), np.int32)
     visits, path, undo = np.zeros((3, graph.switches), np.int32)
     on_path, tried = np.zeros((2, graph.switches), np.bool_)
-    return Offers(channel, before, lanes, np.zeros(room), make_heap(2 * room), visits, on_path, path, undo, tried)
+    return Candidates(
+        channel, before, lanes, np.zeros(capacity), make_heap(2 * capacity), visits, on_path, path, undo, tried
+    )
 
 
 @helper
-def _mark_path(graph: Graph, offers: Offers, offer: int, mark: bool) -> None:
-    while offer:
-        offers.on_path[graph.src[offers.channel[offer]]] = mark
-        offer = offers.before[offer]
+def _mark_path(graph: Graph, candidates: Candidates, candidate: int, mark: bool) -> None:
+    while candidate:
+        candidates.on_path[graph.src[candidates.channel[candidate]]] = mark
+        candidate = candidates.before[candidate]
 
 
 @helper
-def _can_go_on(graph: Graph, turns: Turns, mix: Mixture, offers: Offers, offer: int) -> bool:
-    """Whether all that comes to the offer's last switch can turn into its last channel."""
-    channel, lanes = offers.channel[offer], offers.lanes[offer]
-    fits = try_turn(graph, turns, lanes, channel, mix.was[graph.dst[channel]])
+def _can_go_on(graph: Graph, turns: AcyclicTurns, mixed: MixedTree, candidates: Candidates, candidate: int) -> bool:
+    """Whether all traffic that comes to the candidate's last switch can turn into its last channel."""
+    channel, lanes = candidates.channel[candidate], candidates.lanes[candidate]
+    fits = try_turn(graph, turns, lanes, channel, mixed.old[graph.dst[channel]])
     for other in leaving(graph, graph.src[channel]):
         into = graph.reverse[other]
-        on_path = into == offers.channel[offers.before[offer]]
-        if fits and (on_path or (graph.dst[other] != graph.dst[channel] and enters_by(graph, mix, other))):
-            coming = offers.lanes[offers.before[offer]] if on_path else mix.lanes[graph.dst[other]]
+        on_path = into == candidates.channel[candidates.before[candidate]]
+        if fits and (on_path or (graph.dst[other] != graph.dst[channel] and enters_by(graph, mixed, other))):
+            coming = candidates.lanes[candidates.before[candidate]] if on_path else mixed.lanes[graph.dst[other]]
             fits = try_turn(graph, turns, coming, into, channel)
     withdraw(turns)
     return fits
 
 
 @helper
-def _take(graph: Graph, tables: Tables, turns: Turns, lid: int, mix: Mixture, offers: Offers, offer: int) -> bool:
-    out, length = mix.walk.out, 0
-    while offer:
-        switch = graph.src[offers.channel[offer]]
-        offers.path[length], offers.undo[length], out[switch] = switch, out[switch], offers.channel[offer]
-        offer, length = offers.before[offer], length + 1
-    taken = claim(graph, turns, mix, offers.path[:length])
+def _take(
+    graph: Graph,
+    tables: LftChange,
+    turns: AcyclicTurns,
+    lid: int,
+    mixed: MixedTree,
+    candidates: Candidates,
+    candidate: int,
+) -> bool:
+    """Write the candidate's path into the LFTs if all its turns can be reserved, and say whether they could."""
+    out, length = mixed.walk.out, 0
+    while candidate:
+        switch = graph.src[candidates.channel[candidate]]
+        candidates.path[length], candidates.undo[length], out[switch] = (
+            switch,
+            out[switch],
+            candidates.channel[candidate],
+        )
+        candidate, length = candidates.before[candidate], length + 1
+    taken = reserve_turns(graph, turns, mixed, candidates.path[:length])
     for index in range(length):
-        switch = offers.path[index]
+        switch = candidates.path[index]
         if taken:
             tables.trees.ports[lid, switch] = graph.port[out[switch]]
-        out[switch] = offers.undo[index]
+        out[switch] = candidates.undo[index]
     if not taken and len(turns.kept) > 1:
-        recall(graph, tables, lid, mix, len(turns.kept))
+        add_old_entries(graph, tables, lid, mixed, len(turns.kept))
     return taken
 
 
 @kernel
 def _detour(
-    graph: Graph, tables: Tables, turns: Turns, prices: Prices, lid: int, start: int, mix: Mixture, offers: Offers
+    graph: Graph,
+    tables: LftChange,
+    turns: AcyclicTurns,
+    costs: RepairCosts,
+    lid: int,
+    start: int,
+    mixed: MixedTree,
+    candidates: Candidates,
 ) -> bool:
-    """A best-first search. An offer's turns are tried only when it is the cheapest left."""
-    out, flow, load = mix.walk.out, mix.walk.flow[start], prices.load[tables.plane[lid]]
-    offers.visits[:] = 0
-    offers.channel[0], offers.lanes[0], offers.cost[0] = -1, 0, 0.0
-    push(offers.heap, 0, 0.0, 0)
+    """Reroute the switch `start` for one LID, by best-first search, and say whether a detour was found.
+
+    A path costs its flow's link costs and its changed entries. Testing turns for cycles is slow, so a candidate's are
+    tested only when it is the cheapest left.
+    """
+    out, flow, load = mixed.walk.out, mixed.walk.flow[start], costs.load[tables.offset[lid]]
+    candidates.visits[:] = 0
+    candidates.channel[0], candidates.lanes[0], candidates.cost[0] = -1, 0, 0.0
+    push(candidates.heap, 0, 0.0, 0)
     size, count, visited = 1, 1, 0
     while size:
-        offer, ends = divmod(pop(offers.heap, size), 2)
+        candidate, ends = divmod(pop(candidates.heap, size), 2)
         size -= 1
         if ends:
-            if _take(graph, tables, turns, lid, mix, offers, offer):
+            if _take(graph, tables, turns, lid, mixed, candidates, candidate):
                 return True
             continue
-        into = offers.channel[offer]
-        near = graph.dst[into] if offer else start
-        if visited > _MOST_VISITS or offers.visits[near] == _VISITS:
+        into = candidates.channel[candidate]
+        near = graph.dst[into] if candidate else start
+        if visited > _MOST_VISITS or candidates.visits[near] == _VISITS:
             continue
-        if offer and not _can_go_on(graph, turns, mix, offers, offer):
+        if candidate and not _can_go_on(graph, turns, mixed, candidates, candidate):
             continue
-        offers.visits[near] += 1
+        candidates.visits[near] += 1
         visited += 1
-        _mark_path(graph, offers, offer, True)
-        offers.on_path[near], lanes = True, offers.lanes[offer] | mix.lanes[near]
+        _mark_path(graph, candidates, candidate, True)
+        candidates.on_path[near], lanes = True, candidates.lanes[candidate] | mixed.lanes[near]
         for channel in leaving(graph, near):
             far = graph.dst[channel]
-            if offers.on_path[far] or (mix.was[far] >= 0 and graph.dst[mix.was[far]] == near):
+            if candidates.on_path[far] or (mixed.old[far] >= 0 and graph.dst[mixed.old[far]] == near):
                 continue
-            if is_refused(graph, turns, offers.lanes[offer], into, channel):
+            if is_refused(graph, turns, candidates.lanes[candidate], into, channel):
                 continue
-            cost = offers.cost[offer] + flow * price(prices, channel, load[channel], flow)
-            offers.channel[count], offers.before[count], offers.lanes[count] = channel, offer, lanes
-            rest, at = 0.0 if mix.arrives[far] else flow * TOLL, far
-            while mix.arrives[far] and out[at] >= 0 and not offers.on_path[at]:
-                rest += flow * price(prices, out[at], load[out[at]], flow)
+            cost = candidates.cost[candidate] + flow * channel_cost(costs, channel, load[channel], flow)
+            candidates.channel[count], candidates.before[count], candidates.lanes[count] = channel, candidate, lanes
+            rest, at = 0.0 if mixed.arrives[far] else flow * HOP_COST, far
+            while mixed.arrives[far] and out[at] >= 0 and not candidates.on_path[at]:
+                rest += flow * channel_cost(costs, out[at], load[out[at]], flow)
                 at = graph.dst[out[at]]
-            if mix.arrives[far] and not offers.on_path[at] and not is_refused(graph, turns, lanes, channel, out[far]):
+            if (
+                mixed.arrives[far]
+                and not candidates.on_path[at]
+                and not is_refused(graph, turns, lanes, channel, out[far])
+            ):
                 is_new = out[far] >= 0 and not turns.kept[0, graph.turn[channel] + out[far]]
-                push(offers.heap, size, cost + rest + is_new * _NEW_TURN * prices.entry, 2 * count + 1)
+                push(candidates.heap, size, cost + rest + is_new * _NEW_TURN * costs.entry, 2 * count + 1)
                 size += 1
             if far != tables.trees.root[lid]:
-                offers.cost[count] = cost + prices.entry * (1.0 if tables.free[lid, far] else _WORKING_ENTRY)
-                push(offers.heap, size, offers.cost[count] + rest, 2 * count)
+                candidates.cost[count] = cost + costs.entry * (1.0 if tables.movable[lid, far] else _WORKING_ENTRY)
+                push(candidates.heap, size, candidates.cost[count] + rest, 2 * count)
                 size += 1
             count += 1
-        _mark_path(graph, offers, offer, False)
-        offers.on_path[near] = False
+        _mark_path(graph, candidates, candidate, False)
+        candidates.on_path[near] = False
     return False
 
 
 @helper
-def _add_flow(mix: Mixture, load: Floats, sign: float) -> None:
-    for switch in range(len(mix.was)):
-        if mix.walk.out[switch] >= 0:
-            load[mix.walk.out[switch]] += sign * mix.walk.flow[switch]
+def _add_flow(mixed: MixedTree, load: Floats, sign: float) -> None:
+    for switch in range(len(mixed.old)):
+        if mixed.walk.out[switch] >= 0:
+            load[mixed.walk.out[switch]] += sign * mixed.walk.flow[switch]
 
 
 @helper
-def _next_to_try(mix: Mixture, count: int, tried: Bools) -> int:
-    """Dead ends first, as one detour from there serves all behind them. Then those behind, nearest first."""
+def _next_to_try(mixed: MixedTree, count: int, tried: Bools) -> int:
+    """The next switch to reroute, or -1: first dead ends, whose detour serves all behind, then the nearest behind."""
     for switch in range(len(tried)):
-        if mix.walk.out[switch] < 0 and not mix.arrives[switch] and not tried[switch]:
+        if mixed.walk.out[switch] < 0 and not mixed.arrives[switch] and not tried[switch]:
             return switch
     for position in range(count - 1, -1, -1):
-        if not mix.arrives[mix.walk.order[position]] and not tried[mix.walk.order[position]]:
-            return int(mix.walk.order[position])
+        if not mixed.arrives[mixed.walk.order[position]] and not tried[mixed.walk.order[position]]:
+            return int(mixed.walk.order[position])
     return -1
 
 
 @kernel
 def find_detours(
-    graph: Graph, tables: Tables, turns: Turns, prices: Prices, lids: Ints, mix: Mixture, offers: Offers, broken: Bools
+    graph: Graph,
+    tables: LftChange,
+    turns: AcyclicTurns,
+    costs: RepairCosts,
+    lids: Ints,
+    mixed: MixedTree,
+    candidates: Candidates,
+    broken: Bools,
 ) -> int:
-    """Count the detours made, and update `broken`. A dead end that has none is left with as few behind it as can be."""
+    """Reroute the broken routes of these LIDs, and count the detours. It updates `broken` and `costs.load`.
+
+    If a dead end has no detour, as many as can of the switches behind it are routed away from it.
+    """
     made = 0
     for each in lids:
         lid = wide(each)
-        count, load = unfold_tree(graph, tables, lid, mix), prices.load[tables.plane[lid]]
-        recall(graph, tables, lid, mix, len(turns.kept))
-        offers.tried[:] = False
-        for _ in range(len(mix.was)):
-            start = _next_to_try(mix, count, offers.tried)
+        count, load = sort_lid_tree(graph, tables, lid, mixed), costs.load[tables.offset[lid]]
+        add_old_entries(graph, tables, lid, mixed, len(turns.kept))
+        candidates.tried[:] = False
+        for _ in range(len(mixed.old)):
+            start = _next_to_try(mixed, count, candidates.tried)
             if start < 0:
                 break
-            offers.tried[start] = True
-            if _detour(graph, tables, turns, prices, lid, wide(start), mix, offers):
-                _add_flow(mix, load, -1.0)
-                count = unfold_tree(graph, tables, lid, mix)
-                _add_flow(mix, load, 1.0)
+            candidates.tried[start] = True
+            if _detour(graph, tables, turns, costs, lid, wide(start), mixed, candidates):
+                _add_flow(mixed, load, -1.0)
+                count = sort_lid_tree(graph, tables, lid, mixed)
+                _add_flow(mixed, load, 1.0)
                 made += 1
-        broken[lid] = count < len(mix.was) - 1
+        broken[lid] = count < len(mixed.old) - 1
     return made

@@ -1,12 +1,13 @@
 """Making one multicast tree again from what is left of it."""
 
 from heapq import heappop, heappush
+from typing import Literal
 
 import numpy as np
 
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from
-from routegen.rerouting.turns import Turns, join_tree
+from routegen.rerouting.acyclic_turns import AcyclicTurns, join_tree
 from routegen.runtime.arrays import Bools, Ints, ints
 from routegen.runtime.limits import MAX_HOPS
 
@@ -48,44 +49,49 @@ def is_shallow(graph: Graph, tree: Bools) -> bool:
     return bool(hops_from(graph, ints(end), tree).max() <= MAX_HOPS)
 
 
-def rejoin(graph: Graph, turns: Turns, forest: Bools, *, force: bool = False) -> Bools | None:
-    """Hang the pieces onto the largest, as near its middle as lane 0 allows. Or else their switches, one by one.
+def rejoin(
+    graph: Graph, turns: AcyclicTurns, forest: Bools, fallback: Literal["regrow", "force"] | None = None
+) -> Bools | None:
+    """Hang the pieces onto the largest, as near its middle as VL 0 allows. None if no tree of few enough hops fits.
 
-    Where no cable fits, `force` takes one anyway. Nothing if there is no tree, or it is too many hops across.
+    Only a tree that keeps all the forest's cables can be loaded safely: with a dropped cable, a mixture of old and new
+    multicast entries has a forwarding loop. Where no cable fits, "regrow" drops the cables of the remaining pieces and
+    hangs their switches on one by one, and "force" takes a cable although its turns close a cycle.
     """
     piece, depth = _pieces(graph, forest)
     joined, tree, kept = piece == np.bincount(piece).argmax(), forest.copy(), turns.kept[0].copy()
-    for singly in (False, True):
-        if singly and not force:
-            tree &= joined[graph.src]
-            depth[~joined] = 0
-        _grow(graph, turns, tree, joined, depth, force and singly)
+    _grow(graph, turns, tree, joined, depth, force=False)
+    if fallback == "regrow":
+        tree &= joined[graph.src]
+        depth[~joined] = 0
+    if fallback:
+        _grow(graph, turns, tree, joined, depth, force=fallback == "force")
     if joined.all() and is_shallow(graph, tree):
         return tree
     turns.kept[0], turns.refused[0] = kept, False
     return None
 
 
-def _grow(graph: Graph, turns: Turns, tree: Bools, joined: Bools, depth: Ints, force: bool) -> None:
-    """Prim's method, a whole piece at a time."""
-    offered: list[tuple[int, int]] = []
-    fresh, misfits = joined.copy(), []
+def _grow(graph: Graph, turns: AcyclicTurns, tree: Bools, joined: Bools, depth: Ints, force: bool) -> None:
+    """Grow `tree` by Prim's algorithm, a whole piece at a time. `joined` and `depth` are by switch."""
+    queue: list[tuple[int, int]] = []
+    fresh, refused = joined.copy(), []
     while not joined.all():
         channels = np.flatnonzero(fresh[graph.src] & ~joined[graph.dst])
-        for offer in zip(
+        for candidate in zip(
             (depth[graph.src[channels]] + depth[graph.dst[channels]]).tolist(), channels.tolist(), strict=True
         ):
-            heappush(offered, offer)
-        while offered:
-            channel = heappop(offered)[1]
+            heappush(queue, candidate)
+        while queue:
+            channel = heappop(queue)[1]
             if not joined[graph.dst[channel]]:
                 if join_tree(graph, turns, tree, channel):
                     break
-                misfits.append(channel)
+                refused.append(channel)
         else:
             if not force:
                 return
-            channel = next(each for each in misfits if not joined[graph.dst[each]])
+            channel = next(each for each in refused if not joined[graph.dst[each]])
             tree[channel] = tree[graph.reverse[channel]] = True
         hops = hops_from(graph, graph.dst[channel : channel + 1], tree & ~joined[graph.dst])[0]
         fresh = hops >= 0

@@ -1,4 +1,7 @@
-"""Trees laid one after another, each on the channels that those before it have loaded least."""
+"""Trees routed one after another, each on the channels that those before it have loaded least.
+
+This is the balancing of SSSP routing (Hoefler, Schneider and Lumsdaine, Hot Interconnects 2009).
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,6 +25,7 @@ class Choices(NamedTuple):
 
 
 def shortest(graph: Graph, roots: Ints) -> Choices:
+    """The choices that allow every shortest path."""
     hops = hops_from(graph, roots)
     narrow = hops.astype(np.int16)
     return Choices(hops, np.take(narrow, graph.dst, axis=1) < np.take(narrow, graph.src, axis=1))
@@ -36,7 +40,7 @@ class _Scratch(NamedTuple):
 
 
 def route_balanced(
-    graph: Graph, slowness: Floats, trees: Trees, sequence: Ints, choices: Callable[[Ints], Choices]
+    graph: Graph, inverse_bandwidth: Floats, trees: Trees, sequence: Ints, choices: Callable[[Ints], Choices]
 ) -> None:
     """Route the destinations in `sequence`. `choices(roots)` is asked for a few roots at a time."""
     listed, out = np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.int32)
@@ -45,13 +49,15 @@ def route_balanced(
         roots, row = np.unique(trees.root[sequence[part]], return_inverse=True)
         level, allowed = choices(ints(roots))
         outward = ints(np.argsort(level.astype(np.int16), axis=1, kind="stable"))
-        _balance(graph, slowness, trees, sequence[part], ints(row), outward, np.ascontiguousarray(allowed), scratch)
+        _balance(
+            graph, inverse_bandwidth, trees, sequence[part], ints(row), outward, np.ascontiguousarray(allowed), scratch
+        )
 
 
 @kernel
 def _balance(
     graph: Graph,
-    slowness: Floats,
+    inverse_bandwidth: Floats,
     trees: Trees,
     which: Ints,
     row: Ints,
@@ -59,6 +65,10 @@ def _balance(
     allowed: Bools,
     scratch: _Scratch,
 ) -> None:
+    """Give each destination in `which` its least loaded allowed paths, and add their flow to `scratch.load`.
+
+    `row[i]` is the row for `which[i]` in `allowed`, and in `outward`, which lists the switches by rising level.
+    """
     load, listed, out, cost, flow = scratch
     count = 0
     for position in range(len(which)):
@@ -76,7 +86,7 @@ def _balance(
         for index in range(count):
             channel = unsigned(listed[index])
             near = unsigned(graph.src[channel])
-            total = cost[unsigned(graph.dst[channel])] + (load[channel] + 1) * slowness[channel]
+            total = cost[unsigned(graph.dst[channel])] + (load[channel] + 1) * inverse_bandwidth[channel]
             out[near] = channel if total < cost[near] else out[near]
             cost[near] = min(cost[near], total)
         for index in range(len(order) - 1, 0, -1):

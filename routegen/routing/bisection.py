@@ -19,22 +19,27 @@ def bisection_bandwidth(fabric: Fabric, graph: Graph, ports: Bytes, rows: Ints, 
     if hosts < 2:
         return 1.0
     switch = fabric.endpoints.switch[fabric.hosts]
-    room = fabric.channels.gbps / commonest(fabric.endpoints.gbps[fabric.hosts], 1.0)
+    capacity = fabric.channels.gbps / commonest(fabric.endpoints.gbps[fabric.hosts], 1.0)
     pairings = min(max(flows // hosts, 10), 5000)
 
     def shares(part: slice) -> float:
         orders = np.tile(ints(np.arange(hosts)), (part.stop - part.start, 1))
         orders = np.random.default_rng(part.start + 1).permuted(orders, axis=1)
-        crowd, trail = np.zeros(graph.channels, np.int32), np.empty(hosts * (MAX_HOPS + 2), np.int32)
-        return _sum_shares(graph, ports, rows, switch, room, orders, crowd, trail)
+        flows_on, trail = np.zeros(graph.channels, np.int32), np.empty(hosts * (MAX_HOPS + 2), np.int32)
+        return _sum_shares(graph, ports, rows, switch, capacity, orders, flows_on, trail)
 
     return sum(spread(shares, slices(pairings, hosts, 5e4))) / (pairings * (hosts // 2 * 2))
 
 
 @kernel
 def _sum_shares(
-    graph: Graph, ports: Bytes, rows: Ints, switch: Ints, room: Floats, orders: Ints, crowd: Ints, trail: Ints
+    graph: Graph, ports: Bytes, rows: Ints, switch: Ints, capacity: Floats, orders: Ints, flows_on: Ints, trail: Ints
 ) -> float:
+    """The sum of all flows' shares of line rate, where neighbours in each row of `orders` exchange.
+
+    A flow's share is the least, over its channels, of `capacity` over the number of flows. `switch` is by host.
+    `flows_on` (by channel) and `trail` (all paths, each ended by -1) are scratch space.
+    """
     total = 0.0
     for pairing in range(len(orders)):
         order, length = orders[pairing], 0
@@ -44,7 +49,7 @@ def _sum_shares(
                 if at == switch[receiver]:
                     break
                 channel = graph.at[at, ports[rows[receiver], at]]
-                crowd[channel] += 1
+                flows_on[channel] += 1
                 trail[length], at = channel, graph.dst[channel]
                 length += 1
             trail[length] = -1
@@ -54,7 +59,7 @@ def _sum_shares(
             if channel < 0:
                 total, share = total + share, 1.0
             else:
-                share = min(share, room[channel] / crowd[channel])
-        for channel in range(len(crowd)):
-            crowd[channel] = 0
+                share = min(share, capacity[channel] / flows_on[channel])
+        for channel in range(len(flows_on)):
+            flows_on[channel] = 0
     return total

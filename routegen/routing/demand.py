@@ -21,6 +21,6 @@ def all_to_all(fabric: Fabric) -> Traffic:
 
 
 def slowness(fabric: Fabric) -> Floats:
-    """By channel, the usual bandwidth over its own. Load times this is load per unit of bandwidth."""
+    """The inverse bandwidth of each channel, where the usual cable's is 1. It turns load into load per bandwidth."""
     gbps = fabric.channels.gbps
     return commonest(gbps, 1.0) / gbps

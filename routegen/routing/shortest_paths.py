@@ -32,6 +32,7 @@ def dijkstra(graph: Graph, weight: Floats, root: int, ports: Bytes, distance: Fl
 
 @kernel
 def _lightest_trees(graph: Graph, weight: Floats, trees: Trees, distance: Floats, heap: Heap) -> None:
+    """Fill `trees.ports` by Dijkstra's algorithm. `weight` is by channel, and the rest is scratch space."""
     for destination in range(len(trees.root)):
         dijkstra(graph, weight, trees.root[destination], trees.ports[destination], distance, heap)
 

@@ -1,4 +1,8 @@
-"""Destination trees, and the load that they put on channels and turns."""
+"""Destination trees, and the load that they put on channels and turns.
+
+The entries for one LID in all the switches' linear forwarding tables (LFTs) form a tree. Its root is the switch that
+the destination is cabled to.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -41,12 +45,12 @@ def unrouted(root: Array, row: Array, supply: Floats) -> Trees:
 
 
 class Walk(NamedTuple):
-    """One tree, unfolded. `order` has each switch before its parent, and leaves out the root."""
+    """One tree in topological order: `order` has each switch before its parent, and leaves out the root."""
 
     out: Ints  # the channel that each switch takes; -1 at the root
     flow: Floats  # what it sends there, its subtree's share included
     order: Ints
-    waiting: Ints
+    waiting: Ints  # scratch space, which is left above 0 for the switches on a forwarding loop
 
 
 def make_walk(graph: Graph) -> Walk:
@@ -55,8 +59,11 @@ def make_walk(graph: Graph) -> Walk:
 
 
 @helper
-def unfold(graph: Graph, trees: Trees, destination: int, walk: Walk) -> int:
-    """Fill `walk`, and return how many switches are in its order."""
+def sort_tree(graph: Graph, trees: Trees, destination: int, walk: Walk) -> int:
+    """Fill `walk` by Kahn's topological sort, and return how many switches are in its order.
+
+    That is all but the root, unless some have no entry or are on a forwarding loop.
+    """
     out, flow, order, waiting = walk
     ports, supply, root = trees.ports[destination], trees.supply[trees.row[destination]], trees.root[destination]
     for switch in range(len(out)):
@@ -82,6 +89,7 @@ def unfold(graph: Graph, trees: Trees, destination: int, walk: Walk) -> int:
 
 @helper
 def add_load(walk: Walk, load: Floats) -> None:
+    """Add the tree's flow to `load`, which is by channel."""
     for switch in range(len(walk.out)):
         if walk.out[switch] >= 0:
             load[walk.out[switch]] += walk.flow[switch]
@@ -89,6 +97,7 @@ def add_load(walk: Walk, load: Floats) -> None:
 
 @helper
 def add_turn_flow(graph: Graph, walk: Walk, turn_flow: Singles) -> None:
+    """Add the tree's flow to `turn_flow`, which is by turn."""
     for switch in range(len(walk.out)):
         channel = walk.out[switch]
         if channel >= 0 and walk.out[graph.dst[channel]] >= 0:
@@ -96,28 +105,29 @@ def add_turn_flow(graph: Graph, walk: Walk, turn_flow: Singles) -> None:
 
 
 @kernel
-def _tally(graph: Graph, trees: Trees, walk: Walk, load: Floats, turn_flow: Singles) -> None:
+def _accumulate(graph: Graph, trees: Trees, walk: Walk, load: Floats, turn_flow: Singles) -> None:
+    """Add every tree's flow to `load`, and to `turn_flow` unless that is empty."""
     for destination in range(len(trees.root)):
-        unfold(graph, trees, destination, walk)
+        sort_tree(graph, trees, destination, walk)
         add_load(walk, load)
         if len(turn_flow):
             add_turn_flow(graph, walk, turn_flow)
 
 
-def tally(graph: Graph, trees: Trees, turns: bool = True) -> tuple[Floats, Singles]:
+def accumulate_loads(graph: Graph, trees: Trees, turns: bool = True) -> tuple[Floats, Singles]:
     """The flow on each channel, and on each turn if asked."""
 
     def add_up(parts: Sequence[slice]) -> tuple[Floats, Singles]:
         load, turn_flow = np.zeros(graph.channels), np.zeros(graph.turns * turns, np.float32)
         for part in parts:
-            _tally(graph, trees.take(part), make_walk(graph), load, turn_flow)
+            _accumulate(graph, trees.take(part), make_walk(graph), load, turn_flow)
         return load, turn_flow
 
     sums = spread(add_up, shards(slices(len(trees.root), graph.switches, 3e5) or [slice(0)], 4))
     return np.add.reduce([load for load, _ in sums]), np.add.reduce([turn_flow for _, turn_flow in sums])
 
 
-def taking(graph: Graph, trees: Trees, turns: Bools) -> Ints:
+def trees_using(graph: Graph, trees: Trees, turns: Bools) -> Ints:
     """The destinations whose trees hold any of these turns."""
     found = np.zeros(len(trees.root), np.bool_)
     spread(lambda part: _find(graph, trees.take(part), turns, found[part]), slices(len(found), graph.switches, 1e6))
@@ -126,6 +136,7 @@ def taking(graph: Graph, trees: Trees, turns: Bools) -> Ints:
 
 @kernel
 def _find(graph: Graph, trees: Trees, turns: Bools, found: Bools) -> None:
+    """Set `found[destination]` if its tree takes a turn that is set in `turns`."""
     for destination in range(len(found)):
         ports, root = trees.ports[destination], trees.root[destination]
         for switch in range(len(ports)):
@@ -145,9 +156,10 @@ def deeper_than(graph: Graph, trees: Trees, hops: int) -> Ints:
 
 @kernel
 def _measure_depth(graph: Graph, trees: Trees, walk: Walk, depth: Ints) -> None:
+    """Fill `depth[destination]` with the hops of its tree's longest path."""
     for destination in range(len(depth)):
         # The order goes by height above the leaves, so the deepest path is the last to arrive.
-        count, height = unfold(graph, trees, destination, walk), walk.waiting
+        count, height = sort_tree(graph, trees, destination, walk), walk.waiting
         for switch in walk.order[:count]:
             height[graph.dst[walk.out[switch]]] = height[switch] + 1
         depth[destination] = height[trees.root[destination]]

@@ -1,4 +1,4 @@
-"""New tables for a changed fabric that differ little from the old, and a safe way from those to these."""
+"""New LFTs for a changed fabric that differ little from the old, and a safe way from those to these."""
 
 import time
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from routegen.analysis.walk import Counted, sending_lanes
 from routegen.engines import route
 from routegen.fabric import Fabric
 from routegen.rerouting.addresses import with_absent, with_live_lids
-from routegen.rerouting.reroute import Damage, Mended, Step, mend
+from routegen.rerouting.reroute import Damage, Rerouted, Step, reroute
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
 from routegen.runtime.arrays import ints
@@ -24,7 +24,7 @@ from routegen.runtime.limits import NO_ROUTE
 
 @dataclass(frozen=True, eq=False)
 class Repair:
-    """`routing` and each of `steps` are proved safe."""
+    """The result of `repair`. `routing` and each of `steps` are proved safe."""
 
     before: Routing  # the old tables on the new fabric
     routing: Routing
@@ -36,10 +36,12 @@ class Repair:
 
     @property
     def changed_entries(self) -> int:
+        """The number of LFT entries that are new or differ."""
         return int(np.count_nonzero(self.before.ports != self.routing.ports))
 
     @property
     def entries(self) -> int:
+        """The number of entries in the new LFTs."""
         return int(np.count_nonzero(self.routing.ports != NO_ROUTE))
 
     @property
@@ -63,11 +65,41 @@ class Repair:
 
 
 def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traffic: Traffic | None = None) -> Repair:
-    """Mend a bundle's tables, or a running fabric's, for this fabric. No live LID and no pair's SL changes.
+    """Repair the forwarding tables (LFTs) of a bundle, or of a running fabric, after the fabric has changed.
 
-    Routes that work stay, unless safety needs them moved or a change of cables would overload their channel.
-    `rebalance=True` moves any that is worth it, and `False` none for the sake of load. `traffic` is read for
-    `repaired_fabric(old, fabric)`.
+    Few entries change. No live LID changes, and no pair's SL.
+
+    Parameters
+    ----------
+    old : Routing
+        The tables in force, from `route`, `read_bundle` or `read_tables`.
+    fabric : Fabric
+        The fabric as it is now. Cables, switches and hosts may have been lost, added or moved.
+    rebalance : bool, optional
+        By default a working route moves only for safety, to leave an overloaded channel, or to use a new cable while
+        the load is high. True moves any route that is worth it, and False moves none for the sake of load.
+    traffic : Traffic, optional
+        The traffic to balance in place of all-to-all. Read it for `repaired_fabric(old, fabric)`.
+
+    Returns
+    -------
+    Repair
+        Its `routing` is proved safe. `transition_safe` says whether it can be loaded straight over the old tables. If
+        not, `steps` holds the tables to load first, and `safe_steps` is None if no safe way was found.
+
+    Raises
+    ------
+    InputError
+        If the fabric is in pieces or has another LMC, or if `old` is a running fabric's and uses several SLs.
+    RoutingError
+        If some port now has too few VLs, or no safe repair exists.
+
+    Examples
+    --------
+    >>> old = routegen.route(routegen.generate("fattree2:8x4"))
+    >>> done = routegen.repair(old, routegen.fail(old.fabric, cables=1))
+    >>> routegen.verify(done.routing).safe, done.changed_entries < done.entries / 10
+    (True, True)
     """
     began = time.perf_counter()
     before = moved_to(old, repaired_fabric(old, fabric))
@@ -78,20 +110,20 @@ def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traff
     usual_load = float(settings.pop("usual_load", np.inf)) * growth**2
     routing = replace(before, groups=None, damaged={}, settings=settings)
     gained = before.graph.channels > old.graph.channels
-    if mended := _mended(before, usual_load, gained, rebalance, traffic):
-        noted = settings | {"usual_load": round(mended.usual_load)}
-        mended_routing = replace(routing, ports=mended.ports, multicast=mended.multicast, settings=noted)
+    if rerouted := _rerouted(before, usual_load, gained, rebalance, traffic):
+        noted = settings | {"usual_load": round(rerouted.usual_load)}
+        repaired = replace(routing, ports=rerouted.ports, multicast=rerouted.multicast, settings=noted)
     routed = time.perf_counter()
-    if mended and acceptable(mended_routing, verify(mended_routing)):
-        routing = mended_routing
+    if rerouted and acceptable(repaired, verify(repaired)):
+        routing = repaired
     else:
-        routing, mended = _recomputed(routing, traffic), None
+        routing, rerouted = _recomputed(routing, traffic), None
         routed = time.perf_counter()
     direct = not transition_cycle(before, routing)
-    steps = () if direct or not mended else _safe_steps(old, before, mended.steps, routing)
+    steps = () if direct or not rerouted else _safe_steps(old, before, rerouted.steps, routing)
     seconds = {"route": routed - began, "transition": time.perf_counter() - routed}
-    raised = round(mended.highest_load / mended.usual_load, 2) if mended else None
-    return Repair(before, routing, direct, steps, not mended and bool(before.graph.channels), seconds, raised)
+    raised = round(rerouted.highest_load / rerouted.usual_load, 2) if rerouted else None
+    return Repair(before, routing, direct, steps, not rerouted and bool(before.graph.channels), seconds, raised)
 
 
 def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:
@@ -104,23 +136,23 @@ def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:
     return with_absent(fabric, old.fabric, old.managers) if old.lanes > 1 else fabric
 
 
-def _mended(
+def _rerouted(
     before: Routing, usual_load: float, gained: bool, rebalance: bool | None, traffic: Traffic | None
-) -> Mended | None:
+) -> Rerouted | None:
     fabric, graph = before.fabric, before.graph
     if not graph.channels:
         return None
     if before.lanes == 1:
-        sending, kind = np.ones((1, graph.switches), np.uint16), ints(np.zeros(len(fabric.endpoints.ports)))
+        source_lanes, kind = np.ones((1, graph.switches), np.uint16), ints(np.zeros(len(fabric.endpoints.ports)))
     else:
         from_ends, from_switch, kind = sending_lanes(
             before, Counted.NOTHING_ELSE if before.study_only else Counted.REPLIES
         )
-        sending = from_ends | from_switch
+        source_lanes = from_ends | from_switch
     forest = np.zeros(graph.channels, np.bool_) if before.multicast is None else before.multicast
     problem = Problem(fabric, before.lanes, 1, "normal", before.managers, traffic, None, before.study_only)
-    damage = Damage(before.ports, forest, before.groups or (), sending, kind, usual_load, gained)
-    return mend(problem, damage, rebalance)
+    damage = Damage(before.ports, forest, before.groups or (), source_lanes, kind, usual_load, gained)
+    return reroute(problem, damage, rebalance)
 
 
 def _recomputed(routing: Routing, traffic: Traffic | None) -> Routing:
@@ -133,7 +165,10 @@ def _recomputed(routing: Routing, traffic: Traffic | None) -> Routing:
 
 
 def _safe_steps(old: Routing, before: Routing, planned: list[Step], final: Routing) -> tuple[Routing, ...]:
-    """While some routes still lead into what was lost, a step is written for the old fabric, on which it is whole."""
+    """The fewest of the planned steps whose transitions are all proved safe, or none if that fails.
+
+    While some routes still lead into what was lost, a step is written for the old fabric, on which it is whole.
+    """
     if old.multicast is None or not planned:
         return ()
     known = matching(before.fabric, old.fabric)[: len(old.fabric.switches)] >= 0

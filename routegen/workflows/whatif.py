@@ -28,7 +28,7 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Effect:
-    """Pairs are ordered pairs of host ports. The last four are None if no repair is possible."""
+    """What one failure does. Pairs are ordered pairs of host ports. The last four are None if there is no repair."""
 
     failure: str
     pairs_lost: int  # until the repair
@@ -40,7 +40,33 @@ class Effect:
 
 
 def named_failure(fabric: Fabric, cables: Sequence[str] = (), switches: Sequence[str] = ()) -> Failure:
-    """A switch is given by name or GUID, and a cable by either end, as `NODE:PORT`."""
+    """Describe the loss of some cables and switches at the same time.
+
+    Parameters
+    ----------
+    fabric : Fabric
+        The fabric before the failure.
+    cables : sequence of str
+        Each cable by either of its ends, as ``NODE:PORT``. A node is given by name or GUID.
+    switches : sequence of str
+        Each switch by name or GUID.
+
+    Returns
+    -------
+    Failure
+        For `effect_of` or `whatif`.
+
+    Raises
+    ------
+    InputError
+        If a name fits no node or several, or a port has no cable.
+
+    Examples
+    --------
+    >>> failure = routegen.named_failure(routegen.generate("fattree2:8x4"), switches=["leaf-3"])
+    >>> len(failure.cables), len(failure.switches)
+    (0, 1)
+    """
 
     def node(text: str, among: Iterable[int], what: str) -> int:
         found = {fabric.endpoints.ports[endpoint].node for endpoint in fabric.find(text)}.intersection(among)
@@ -62,14 +88,60 @@ def named_failure(fabric: Fabric, cables: Sequence[str] = (), switches: Sequence
 
 
 def single_failures(fabric: Fabric, *, cables: bool = True, switches: bool = True) -> list[Failure]:
-    """Each cable between two switches, and each switch."""
+    """List the loss of each cable between two switches, and of each switch.
+
+    Parameters
+    ----------
+    fabric : Fabric
+        The fabric before any failure.
+    cables, switches : bool
+        Whether to list the failures of that kind.
+
+    Returns
+    -------
+    list of Failure
+        The cables first, and then the switches.
+
+    Examples
+    --------
+    >>> len(routegen.single_failures(routegen.generate("fattree2:8x4"), cables=False))
+    12
+    """
     return [Failure(cables=(cable,)) for cable in trunks_of(fabric) if cables] + [
         Failure(switches=(guid,)) for guid in fabric.switch_index if switches
     ]
 
 
 def effect_of(routing: Routing, failure: Failure) -> Effect:
-    """A pure function. If the fabric falls apart, the largest piece is what remains."""
+    """Find what one failure breaks, and what its repair would change.
+
+    If the fabric falls apart, the largest piece is what remains. The arguments are not changed.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables in force.
+    failure : Failure
+        From `named_failure` or `single_failures`.
+
+    Returns
+    -------
+    Effect
+        `pairs_lost` counts the ordered pairs of host ports with no route until the repair, and `pairs_cut_off` those
+        that stay so. `changed_entries`, `max_load`, `transition_safe` and `safe_steps` describe the repair, and are
+        None if there is none.
+
+    Raises
+    ------
+    InputError
+        If `repair` does not take these tables.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("fattree2:8x4"))
+    >>> routegen.effect_of(routing, routegen.named_failure(routing.fabric, switches=["leaf-3"])).pairs_cut_off
+    236
+    """
     whole = routing.fabric
     labels = [f"{whole.port_label(a)} - {whole.port_label(b)}" for a, b, _ in failure.cables]
     label = ", ".join([*labels, *map(whole.label, failure.switches)])
@@ -89,7 +161,35 @@ def effect_of(routing: Routing, failure: Failure) -> Effect:
 
 
 def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[Effect]:
-    """The effect of each failure, by default of all single ones, worst first."""
+    """Rehearse failures, and rank them by their effect.
+
+    Each failure costs one repair. They run on all cores, and on all MPI ranks inside `on_all_ranks`.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables in force.
+    failures : sequence of Failure, optional
+        The default is all of `single_failures`.
+
+    Returns
+    -------
+    list of Effect
+        As from `effect_of`, the worst first: those with no repair, and then by `pairs_cut_off`, `max_load` and
+        `pairs_lost`.
+
+    Raises
+    ------
+    InputError
+        If `repair` does not take these tables.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("fattree2:4x2"))
+    >>> effects = routegen.whatif(routing)
+    >>> len(effects), effects[0].pairs_cut_off, effects[-1].pairs_cut_off
+    (14, 26, 0)
+    """
     failures = single_failures(routing.fabric) if failures is None else failures
     effects = spread_over_ranks(partial(effect_of, routing), failures, "Trying failures")
     return sorted(

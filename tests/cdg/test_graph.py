@@ -9,7 +9,7 @@ from hypothesis import given
 from routegen.algorithms.multicast_tree import grow_tree, make_legal
 from routegen.cdg.acyclic import add_turn, make_acyclic
 from routegen.cdg.channel_order import PINNED, _sift, illegal_lanes, sift
-from routegen.cdg.cuts import KEPT, cheapest_cut, in_the_way
+from routegen.cdg.cuts import KEPT, minimum_cut, turns_to_remove
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import hops_from, turn_ends, turns_within
 from routegen.routing.model import graph_of
@@ -95,9 +95,9 @@ def test_a_cut_is_the_cheapest_way_to_make_room_for_a_turn(fabric, seed):
     twin.add_edges_from((*turn, {"capacity": int(each)}) for turn, each in zip(turns, cost, strict=True) if each)
     for turn in wanted:
         least = nx.minimum_cut_value(twin, *turns[turn][::-1])
-        assert cost[cheapest_cut(graph, cost, turn)].sum() == least
-        assert (in_the_way(graph, cost, ints([turn])) is None) == (least >= KEPT)
-    if (given_up := in_the_way(graph, cost, wanted)) is not None:
+        assert cost[minimum_cut(graph, cost, turn)].sum() == least
+        assert (turns_to_remove(graph, cost, ints([turn])) is None) == (least >= KEPT)
+    if (given_up := turns_to_remove(graph, cost, wanted)) is not None:
         twin.remove_edges_from(turns[each] for each in given_up)
         twin.add_edges_from(turns[each] for each in wanted)
         assert nx.is_directed_acyclic_graph(twin)

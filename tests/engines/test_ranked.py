@@ -14,7 +14,7 @@ from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Starts
 from routegen.engines.ranked.trial import Effort, on_mesh
 from routegen.fabric import Link
-from routegen.routing.trees import tally
+from routegen.routing.trees import accumulate_loads
 from routegen.runtime.arrays import ints
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds, with_lmc
@@ -41,7 +41,7 @@ def test_legal_trees_exist_under_any_ranks_that_allow_a_spanning_tree(fabric, se
         rank = ints(rng.permutation(graph.channels))
         rank = make_legal(graph, rank, grow_tree(graph, rank, ints([0])))
         route_legally(graph, rank, 1 + rng.random(graph.channels), trees, keep)
-        load, turn_flow = tally(graph, trees)
+        load, turn_flow = accumulate_loads(graph, trees)
         assert not turn_flow[illegal_lanes(graph, rank[None]) > 0].any()
         arrived = np.bincount(graph.dst, load) - np.bincount(graph.src, load)
         sent = trees.supply[trees.row]
@@ -53,13 +53,13 @@ def test_moves_keep_true_accounts_and_forbidden_turns_stay_unused(fabric, seed):
     problem, rng = problem_of(fabric), np.random.default_rng(seed)
     start = Starts(problem, problem.trees(problem.destinations).by_switch()).shuffled(rng)
     search = Search(problem, start.trees, start.rank[None], start.multicast, rng, slack=0.1)
-    for fine in (0.1, FORBIDDEN):
-        search.improve(fine, 3, 1.0)
-        load, turn_flow = tally(problem.graph, search.trees)
+    for penalty in (0.1, FORBIDDEN):
+        search.improve(penalty, 3, 1.0)
+        load, turn_flow = accumulate_loads(problem.graph, search.trees)
         assert search.load == pytest.approx(load)
         assert search.turn_flow == pytest.approx(turn_flow)
-        assert fine != FORBIDDEN or not search.broken_turns().any()
-        search.mend(search.broken_turns())
+        assert penalty != FORBIDDEN or not search.violations().any()
+        search.reroute_legally(search.violations())
 
 
 @pytest.mark.parametrize("start", ["from_leaf", "shuffled", "by_port", "by_dimension"])
@@ -68,7 +68,7 @@ def test_every_start_leads_to_a_legal_routing_that_beats_updown(start):
     problem, rng = problem_of(fabric), np.random.default_rng(1)
     begun = getattr(Starts(problem, problem.trees(fabric.hosts).by_switch()), start)(rng)
     search = on_mesh(problem, begun, problem.trees(fabric.hosts), Effort(30, 0, 10, 4), rng)
-    assert not search.broken_turns().any()
+    assert not search.violations().any()
     assert search.highest_load < figures(fabric, engine="updown").max_load
 
 

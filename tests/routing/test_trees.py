@@ -12,7 +12,7 @@ from routegen.routing.balanced_trees import route_balanced, shortest
 from routegen.routing.bisection import bisection_bandwidth
 from routegen.routing.model import graph_of
 from routegen.routing.shortest_paths import route_lightest
-from routegen.routing.trees import deeper_than, taking, tally, unrouted
+from routegen.routing.trees import accumulate_loads, deeper_than, trees_using, unrouted
 from routegen.runtime.arrays import ints
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds
@@ -36,7 +36,7 @@ def weighted(graph, weight, allowed):
 
 
 @given(fabrics, seeds)
-def test_lightest_trees_and_their_tally(fabric, seed):
+def test_lightest_trees_and_their_loads(fabric, seed):
     graph, rng = graph_of(fabric), np.random.default_rng(seed)
     trees, weight = random_trees(graph, rng), rng.integers(1, 9, graph.channels).astype(float)
     marked = rng.random(graph.turns) < 0.1
@@ -51,19 +51,19 @@ def test_lightest_trees_and_their_tally(fabric, seed):
             load[path] += sent
             turn_flow[turns] += sent
             takers |= {tree} if marked[turns].any() else set()
-    assert [each.tolist() for each in tally(graph, trees)] == [load.tolist(), turn_flow.tolist()]
+    assert [each.tolist() for each in accumulate_loads(graph, trees)] == [load.tolist(), turn_flow.tolist()]
     deepest = [max(len(list(channels_on(graph, trees, tree, at))) for at in range(graph.switches)) for tree in range(6)]
     assert deeper_than(graph, trees, 2).tolist() == [tree for tree, hops in enumerate(deepest) if hops > 2]
-    assert taking(graph, trees, marked).tolist() == sorted(takers)
+    assert trees_using(graph, trees, marked).tolist() == sorted(takers)
 
 
 @given(fabrics, seeds)
 def test_each_balanced_tree_is_the_least_loaded_of_the_shortest(fabric, seed):
     graph, rng = graph_of(fabric), np.random.default_rng(seed)
-    trees, slowness = random_trees(graph, rng), rng.integers(1, 4, graph.channels).astype(float)
-    route_balanced(graph, slowness, trees, ints(range(6)), partial(shortest, graph))
+    trees, inverse_bandwidth = random_trees(graph, rng), rng.integers(1, 4, graph.channels).astype(float)
+    route_balanced(graph, inverse_bandwidth, trees, ints(range(6)), partial(shortest, graph))
     for tree, root in enumerate(trees.root):
-        weight = 1e6 + (tally(graph, trees.take(slice(tree)))[0] + 1) * slowness
+        weight = 1e6 + (accumulate_loads(graph, trees.take(slice(tree)))[0] + 1) * inverse_bandwidth
         lightest = nx.shortest_path_length(weighted(graph, weight, weight > 0), target=root, weight="weight")
         assert {switch: weight[list(channels_on(graph, trees, tree, switch))].sum() for switch in lightest} == lightest
 

@@ -191,7 +191,7 @@ def test_a_rings_credit_loop_goes_with_few_changes():
 
 
 def test_if_nothing_small_is_found_fresh_tables_keep_the_lids_and_sls(monkeypatch):
-    monkeypatch.setattr(repairing, "mend", lambda *_: None)
+    monkeypatch.setattr(repairing, "reroute", lambda *_: None)
     old = routegen.route(routegen.generate("torus:5x5"), "dor", lanes=4)
     fabric = without(old.fabric, switches=[old.fabric.endpoints.ports[old.fabric.lid_owner[-1]].node])
     done = routegen.repair(old, fabric)

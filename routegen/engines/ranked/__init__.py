@@ -1,134 +1,20 @@
-"""The default engine: a joint search over destination trees and channel ranks.
+"""The default engine, which searches for the destinations' trees and an order of the channels together.
 
-A turn is legal if the rank rises, so a routing of legal turns has no credit loop. Trees pay a rising fine for illegal
-turns while the ranks move to make the most wanted turns legal. A round costs destinations times channels.
+Why it is safe. Every channel between switches has a rank, and a turn from one channel into the next is legal if the
+rank rises. Legal turns cannot form a cycle, so LFTs that use no others have no credit loop (Dally and Seitz, IEEE
+Transactions on Computers 36, 1987). The turns of one spanning tree are kept legal throughout. That tree carries
+multicast, and gives every switch a legal path to every destination, so a search on one virtual lane (VL) can always
+end safely. On several VLs each has its own ranks, and a search that does not end legal is thrown away.
+
+How it works. The search is negotiated congestion (PathFinder: McMurchie and Ebeling, FPGA 1995), applied to turns. A
+tree may take an illegal turn at a penalty, which grows with each round and with the turn's history of violations.
+Between rounds the ranks move so that the least weight lies on illegal turns, which is a minimum feedback arc set
+problem. So each disputed turn is in the end either given up or made legal. A round costs destinations times channels.
+
+Read from the top down: `engine` runs trials and picks the best, `trial` is the schedule of one search, `starts` and
+`trunk_trees` give its first state, and `search` has its steps. `objective` and `costs` say what a move is worth.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from itertools import starmap
+from routegen.engines.ranked.engine import route
 
-import numpy as np
-
-from routegen.algorithms.problem import Plan, Problem
-from routegen.engines.ranked.search import FORBIDDEN, Search
-from routegen.engines.ranked.starts import Starter, Starts
-from routegen.engines.ranked.trial import Effort, on_mesh, on_tree
-from routegen.routing.bisection import bisection_bandwidth
-from routegen.runtime.arrays import Bytes, ints
-from routegen.runtime.threads import spread
-
-FAST = Effort(bargaining=6, tree_bargaining=0, polishing=0, settling=0)
-NORMAL = Effort(bargaining=30, tree_bargaining=3, polishing=4, settling=10)
-LONG = Effort(bargaining=100, tree_bargaining=10, polishing=12, settling=20)
-
-_PEAK_WEIGHT = 0.05  # a trial may give up 1% of bisection bandwidth for a highest load that is a fifth lower
-_TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # so many, below so many switch visits per round
-
-
-class _Result:
-    def __init__(self, search: Search) -> None:
-        self.search, self.peak = search, max(round(search.highest_load), 1)
-
-    @cached_property
-    def bandwidth(self) -> float:
-        problem = self.search.problem
-        if problem.traffic:
-            return 1.0  # random pairs say nothing about the user's traffic
-        rows = ints(np.arange(len(problem.fabric.hosts)))
-        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows)
-
-    def beats(self, other: "_Result") -> bool:
-        return self.peak <= other.peak and self.bandwidth >= other.bandwidth
-
-
-def _best(results: Sequence[_Result]) -> _Result:
-    return results[0] if len(results) == 1 else min(results, key=lambda each: each.peak**_PEAK_WEIGHT / each.bandwidth)
-
-
-def _varied(effort: Effort, trial: int) -> Effort:
-    """Only small fabrics have later trials. One move is a large share of a load there, and takes more pressure."""
-    return effort._replace(pressure=(1.0, 1.0, 4.0, 1.0, 16.0, 4.0, 64.0, 16.0)[trial % 8])
-
-
-class _Trials:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.rng = problem, np.random.default_rng(problem.seed)
-        self.endpoints = problem.fabric.hosts if len(problem.fabric.hosts) else problem.destinations
-        self.starts = Starts(problem, problem.trees(self.endpoints).by_switch())
-        self.affordable = next(
-            trials for trials, visits in _TRIALS if len(self.endpoints) * problem.graph.switches < visits
-        )
-
-    @cached_property
-    def starters(self) -> list[Starter]:
-        return self.starts.by_promise(self.rng)
-
-    def one_lane(self, effort: Effort, count: int) -> list[_Result]:
-        tree_like = self.starts.tree_like
-        starters = [self.starts.from_leaf] if tree_like else self.starters[: max(count // 2, 1)]
-
-        def trial(number: int, rng: np.random.Generator) -> Search | None:
-            start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
-            return (on_tree if tree_like else on_mesh)(self.problem, start, trees, _varied(effort, number), rng)
-
-        return self._run(trial, count)
-
-    def several_lanes(self, effort: Effort, count: int) -> list[_Result]:
-        problem = self.problem
-        starts, grid = Starts(problem, problem.trees(problem.destinations).by_switch()), self.starts.grid
-
-        def trial(number: int, rng: np.random.Generator) -> Search | None:
-            start = starts.on_lanes(grid if number < 2 else None, rng)
-            return on_mesh(problem, start, problem.trees(problem.destinations), _varied(effort, number), rng)
-
-        return self._run(trial, count)
-
-    def _run(self, trial: Callable[[int, np.random.Generator], Search | None], count: int) -> list[_Result]:
-        """Small fabrics give each trial a core. A large one's trial uses them all, and reports its progress."""
-        jobs = list(enumerate(self.rng.spawn(count)))
-        searches = spread(lambda job: trial(*job), jobs) if self.affordable > 1 else starmap(trial, jobs)
-        return [_Result(search) for search in searches if search]
-
-
-def route(problem: Problem) -> Plan:
-    """More effort or more lanes only add trials, whose results count only if no figure gets worse."""
-    trials = _Trials(problem)
-    effort, count = (FAST, 1) if problem.effort == "fast" else (NORMAL, trials.affordable)
-    chosen = _best(trials.one_lane(effort, count))
-    stages = [(trials.one_lane, LONG, 3 * count)] if problem.effort == "best" else []
-    if problem.lanes > 1 and not trials.starts.tree_like:
-        stages.append((trials.several_lanes, effort, count))
-        stages += [(trials.several_lanes, LONG, 3 * count)] * (problem.effort == "best")
-    for stage, effort, count in stages:
-        chosen = _best([chosen, *(result for result in stage(effort, count) if result.beats(chosen))])
-    return _plan(problem, chosen.search)
-
-
-def _plan(problem: Problem, search: Search) -> Plan:
-    hosts = len(problem.fabric.hosts)
-    rest = problem.trees(problem.destinations[len(search.trees.root) :])
-    search.route_legally(rest)
-    planes = [np.vstack([search.trees.ports, rest.ports])]
-    for _ in range(1, 1 << problem.fabric.lmc if hosts else 0):
-        planes.append(_next_plane(search, planes))
-    ports = np.vstack([planes[0], *(plane[:hosts] for plane in planes[1:])])
-    if len(search.ranks) > 1:
-        return Plan(problem.table(ports), search.multicast, problem.levels(search.pair_lane))
-    return Plan(problem.table(ports), search.multicast)
-
-
-def _next_plane(search: Search, planes: list[Bytes]) -> Bytes:
-    """Trees for each host's next LID, balanced among themselves, as most jobs use one LID per port.
-
-    Each host takes over the last tree of its neighbour on the switch, which keeps every load and turn. Moves then
-    steer it away from the channels that the host's other LIDs use.
-    """
-    hosts, trees = len(search.problem.fabric.hosts), search.trees
-    ports = trees.ports.copy()
-    ports[:hosts] = ports[search.problem.neighbours(1)]
-    search.siblings = np.array([plane[: len(ports)] for plane in planes[-3:]])
-    search.adopt(trees._replace(ports=ports))
-    for sharpness in (3, 4, 5):
-        search.improve(FORBIDDEN, sharpness, 0.5)
-    return ports
+__all__ = ["route"]

@@ -1,182 +1,184 @@
-"""What a tree costs.
+"""What a tree costs in `ranked`.
 
-A unit of flow for destination `d` on a channel costs
-
-    toll  +  (load of other destinations) / scale  +  peak * (load / top) ** (2 ** sharpness - 1)
-
-with loads per unit of bandwidth. The toll keeps paths short, the second term counts collisions, and the third
-flattens the highest loads. Flows that take the same turn meet on both channels but collide once, so a turn refunds
-that part. An illegal turn is fined.
+A unit of flow pays `link_cost` on each channel, where its contention is the load of the other destinations. Flows that
+take the same turn meet on both channels but collide only once, so a turn earns a discount for the flow that shares it.
+An illegal turn pays a penalty, times its history cost. Loads count per unit of bandwidth.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from routegen.algorithms.link_cost import link_cost
 from routegen.cdg import Graph
-from routegen.engines.ranked.lanes import split_by_lane
+from routegen.engines.ranked.lane_flows import split_by_lane
 from routegen.routing.trees import Trees, Walk, make_walk
 from routegen.runtime.arrays import Bytes, Floats, Ints, Singles
 from routegen.runtime.compiled import helper
 from routegen.runtime.limits import MAX_PORTS
 
-_NO_FLOW = 1e-6  # rounding error, far below a trickle
+_NO_FLOW = 1e-6  # rounding error, far below a switch's own traffic
 
 
 class Costs(NamedTuple):
-    """What stays fixed for a round."""
+    """What stays fixed for a round of moves."""
 
-    slowness: Floats
-    per_scale: float
-    per_top: float
-    peak: float
-    sharpness: int
-    slack: float  # how much dearer than the present port another may look, before refunds, and still be tried
-    turn_flow: Singles  # as the round began
-    illegal: Bytes  # by turn, a bit per lane
-    fine: float
-    history: Singles  # by turn, a factor on the fine
-    pair_lane: Bytes  # [switch, switch], or empty on one lane
+    inverse_bandwidth: Floats  # by channel
+    per_scale: float  # one over the load at which contention costs 1
+    per_top: float  # one over the highest load
+    peak_factor: float  # as for `link_cost`
+    squarings: int  # likewise
+    slack: float  # how much more than the present port another may cost, before discounts, and still be tried
+    turn_flow: Singles  # by turn, as the round began
+    illegal: Bytes  # by turn, a bit for each VL on which the rank falls
+    penalty: float  # for a unit of flow on an illegal turn
+    history: Singles  # by turn, a factor on the penalty that grows while the turn is violated
+    pair_lane: Bytes  # [switch, switch] -> VL, or empty on one VL
     siblings: Bytes  # [earlier LID of the same port, destination, switch] -> port
-    sibling_toll: float
+    sibling_cost: float  # of a channel that such a LID uses
 
 
-class Market(NamedTuple):
-    """What one thread changes, and its scratch space."""
+class SearchState(NamedTuple):
+    """One thread's view of the loads, and the costs of the tree in hand. Costs are per unit of flow."""
 
-    load: Floats
-    toll: Floats
-    price: Floats  # of a little more flow, for a destination that is new to the channel
-    turn_flow: Singles  # as the round ends
-    walk: Walk
-    was_out: Ints
-    was_flow: Floats
-    ahead: Floats  # by switch, the cost per unit of flow from there to the root, without fines
-    fines: Floats  # [switch, lane]: the fines on that path
-    through: Floats  # [switch, lane]: the flow that it sends
-    step: Floats  # what the switch's own channel adds to `ahead`
-    refund: Floats  # and what its turn takes off
-    fined_below: Floats  # what its children pay for turning into its channel
-    mark: Ints
-    children: Ints
+    load: Floats  # by channel
+    hop_cost: Floats  # by channel
+    marginal: Floats  # by channel, the cost of a little more flow, for a destination that is new to it
+    turn_flow: Singles  # by turn, of the trees that this thread has finished
+    walk: Walk  # the tree in hand
+    was_out: Ints  # `walk.out` before any move
+    was_flow: Floats  # `walk.flow` before any move
+    to_go: Floats  # by switch, the cost from there to the root, without penalties
+    penalties: Floats  # [switch, VL]: the penalties on that path
+    through: Floats  # [switch, VL]: the flow that it sends
+    own_cost: Floats  # by switch, what its own channel adds to `to_go`
+    discount: Floats  # by switch, what its turn takes off
+    child_penalties: Floats  # by switch, what all its children pay for turning into its channel
+    mark: Ints  # scratch space for `improve_tree`
+    children: Ints  # the channels by which the switch in hand is entered
 
 
-def make_market(graph: Graph, toll: float, lanes: int) -> Market:
+def make_search_state(graph: Graph, hop_cost: float, lanes: int) -> SearchState:
     def by_switch() -> Floats:
         return np.zeros(graph.switches)
 
-    return Market(
+    return SearchState(
         load=np.empty(graph.channels),
-        toll=np.full(graph.channels, toll),
-        price=np.empty(graph.channels),
+        hop_cost=np.full(graph.channels, hop_cost),
+        marginal=np.empty(graph.channels),
         turn_flow=np.zeros(graph.turns, np.float32),
         walk=make_walk(graph),
         was_out=np.zeros(graph.switches, np.int32),
         was_flow=by_switch(),
-        ahead=by_switch(),
-        fines=np.zeros((graph.switches, lanes)),
+        to_go=by_switch(),
+        penalties=np.zeros((graph.switches, lanes)),
         through=np.zeros((graph.switches, lanes)),
-        step=by_switch(),
-        refund=by_switch(),
-        fined_below=by_switch(),
+        own_cost=by_switch(),
+        discount=by_switch(),
+        child_penalties=by_switch(),
         mark=np.zeros(graph.switches, np.int32),
         children=np.zeros(MAX_PORTS + 1, np.int32),
     )
 
 
 @helper
-def channel_cost(costs: Costs, market: Market, channel: int, own: float, base: float, flow: float) -> float:
+def channel_cost(costs: Costs, state: SearchState, channel: int, own: float, base: float, flow: float) -> float:
     """The mean cost of raising the load from `base` by `flow`. `own` of the present load is this destination's."""
-    slow = costs.slowness[channel]
-    low, high, steep = base * slow * costs.per_top, (base + flow) * slow * costs.per_top, costs.peak * slow
-    for _ in range(costs.sharpness):  # the difference quotient of x ** 2 ** sharpness, factored
-        steep, low, high = steep * 0.5 * (low + high), low * low, high * high
-    return float(market.toll[channel] + (market.load[channel] - own) * slow * costs.per_scale + steep)
+    inverse = costs.inverse_bandwidth[channel]
+    low, high = base * inverse * costs.per_top, (base + flow) * inverse * costs.per_top
+    contention = (state.load[channel] - own) * inverse * costs.per_scale
+    return link_cost(state.hop_cost[channel], contention, costs.peak_factor * inverse, low, high, costs.squarings)
 
 
 @helper
-def reprice(costs: Costs, market: Market, channel: int) -> None:
-    market.price[channel] = channel_cost(costs, market, channel, 0.0, market.load[channel], 0.0)
+def update_marginal(costs: Costs, state: SearchState, channel: int) -> None:
+    """Bring a channel's marginal cost up to date with its load."""
+    state.marginal[channel] = channel_cost(costs, state, channel, 0.0, state.load[channel], 0.0)
 
 
 @helper
-def turn_refund(graph: Graph, costs: Costs, market: Market, leaves: int, enters: int) -> float:
+def turn_discount(graph: Graph, costs: Costs, state: SearchState, leaves: int, enters: int) -> float:
+    """The contention on channel `enters` that was already paid on `leaves`: other trees' flow on that turn."""
     if enters < 0:
         return 0.0
     near = graph.src[leaves]
-    was_own = (market.was_out[near] == leaves) & (market.was_out[graph.dst[leaves]] == enters)
-    others = costs.turn_flow[graph.turn[leaves] + enters] - market.was_flow[near] * was_own
-    return float(costs.per_scale * others * costs.slowness[leaves])
+    was_own = (state.was_out[near] == leaves) & (state.was_out[graph.dst[leaves]] == enters)
+    others = costs.turn_flow[graph.turn[leaves] + enters] - state.was_flow[near] * was_own
+    return float(costs.per_scale * others * costs.inverse_bandwidth[leaves])
 
 
 @helper
-def turn_fine(graph: Graph, costs: Costs, market: Market, leaves: int, enters: int, switch: int, extra: float) -> float:
-    """What the flow through `switch`, and `extra` in each lane of it, pays for a turn."""
+def turn_penalty(
+    graph: Graph, costs: Costs, state: SearchState, leaves: int, enters: int, switch: int, extra: float
+) -> float:
+    """The penalty that the flow through `switch`, plus `extra` on each VL that it uses, pays for a turn."""
     if enters < 0 or not costs.illegal[graph.turn[leaves] + enters]:
         return 0.0
-    turn, fined = graph.turn[leaves] + enters, 0.0
-    for lane in range(market.through.shape[1]):
-        flow = market.through[switch, lane]
-        fined += (flow + extra) * (costs.illegal[turn] >> lane & 1) * (flow > _NO_FLOW)
-    return float(costs.fine * costs.history[turn] * fined)
+    turn, offending = graph.turn[leaves] + enters, 0.0
+    for lane in range(state.through.shape[1]):
+        flow = state.through[switch, lane]
+        offending += (flow + extra) * (costs.illegal[turn] >> lane & 1) * (flow > _NO_FLOW)
+    return float(costs.penalty * costs.history[turn] * offending)
 
 
 @helper
-def fines_ahead(market: Market, switch: int, start: int) -> float:
-    """What the flow through `switch` pays from `start` on."""
+def penalties_from(state: SearchState, switch: int, start: int) -> float:
+    """The penalties that the flow through `switch` would pay on the path from `start` to the root."""
     total = 0.0
-    for lane in range(market.through.shape[1]):
-        total += market.fines[start, lane] * market.through[switch, lane] * (market.through[switch, lane] > _NO_FLOW)
+    for lane in range(state.through.shape[1]):
+        total += state.penalties[start, lane] * state.through[switch, lane] * (state.through[switch, lane] > _NO_FLOW)
     return total
 
 
 @helper
-def add_fines(graph: Graph, costs: Costs, market: Market, switch: int) -> None:
-    channel = market.walk.out[switch]
+def update_penalties(graph: Graph, costs: Costs, state: SearchState, switch: int) -> None:
+    """Compute a switch's row of `penalties` from its parent's."""
+    channel = state.walk.out[switch]
     parent = graph.dst[channel]
-    turn = graph.turn[channel] + market.walk.out[parent]
-    illegal = costs.illegal[turn] if market.walk.out[parent] >= 0 else 0
-    for lane in range(market.through.shape[1]):
-        fine = costs.fine * costs.history[turn] if illegal >> lane & 1 else 0.0
-        market.fines[switch, lane] = market.fines[parent, lane] + fine
+    turn = graph.turn[channel] + state.walk.out[parent]
+    illegal = costs.illegal[turn] if state.walk.out[parent] >= 0 else 0
+    for lane in range(state.through.shape[1]):
+        penalty = costs.penalty * costs.history[turn] if illegal >> lane & 1 else 0.0
+        state.penalties[switch, lane] = state.penalties[parent, lane] + penalty
 
 
 @helper
-def price_step(graph: Graph, costs: Costs, market: Market, switch: int) -> None:
-    """Price the channel that a switch takes, and its turn into the next."""
-    channel, flow = market.walk.out[switch], market.walk.flow[switch]
+def evaluate_hop(graph: Graph, costs: Costs, state: SearchState, switch: int) -> None:
+    """Compute the cost of a switch's own channel and turn, and from its parent's, its cost to the root."""
+    channel, flow = state.walk.out[switch], state.walk.flow[switch]
     parent = graph.dst[channel]
-    market.step[switch] = market.price[channel] - flow * costs.slowness[channel] * costs.per_scale
-    market.refund[switch] = turn_refund(graph, costs, market, channel, market.walk.out[parent])
-    market.ahead[switch] = market.ahead[parent] + market.step[switch] - market.refund[switch]
-    add_fines(graph, costs, market, switch)
+    state.own_cost[switch] = state.marginal[channel] - flow * costs.inverse_bandwidth[channel] * costs.per_scale
+    state.discount[switch] = turn_discount(graph, costs, state, channel, state.walk.out[parent])
+    state.to_go[switch] = state.to_go[parent] + state.own_cost[switch] - state.discount[switch]
+    update_penalties(graph, costs, state, switch)
 
 
 @helper
-def survey(graph: Graph, trees: Trees, costs: Costs, market: Market, destination: int, count: int) -> None:
-    """Price the unfolded tree as it stands."""
-    out, flow, order, _ = market.walk
-    root, lanes = trees.root[destination], market.through.shape[1]
+def evaluate_tree(graph: Graph, trees: Trees, costs: Costs, state: SearchState, destination: int, count: int) -> None:
+    """Fill all the arrays of `state` that go by switch, for the tree that `sort_tree` has put in its `walk`."""
+    out, flow, order, _ = state.walk
+    root, lanes = trees.root[destination], state.through.shape[1]
     for switch in range(len(out)):
-        market.was_out[switch], market.was_flow[switch] = out[switch], flow[switch]
-        market.fined_below[switch], market.mark[switch], market.through[switch, 0] = 0.0, -1, flow[switch]
+        state.was_out[switch], state.was_flow[switch] = out[switch], flow[switch]
+        state.child_penalties[switch], state.through[switch, 0] = 0.0, flow[switch]
     if lanes > 1:
-        split_by_lane(graph, trees, costs.pair_lane, destination, market.walk, count, market.through)
-    market.ahead[root] = 0.0
+        split_by_lane(graph, trees, costs.pair_lane, destination, state.walk, count, state.through)
+    state.to_go[root] = 0.0
     for lane in range(lanes):
-        market.fines[root, lane] = 0.0
+        state.penalties[root, lane] = 0.0
     for position in range(count - 1, -1, -1):
         switch = order[position]
-        price_step(graph, costs, market, switch)
+        evaluate_hop(graph, costs, state, switch)
         parent = graph.dst[out[switch]]
-        market.fined_below[parent] += turn_fine(graph, costs, market, out[switch], out[parent], switch, 1.0)
+        state.child_penalties[parent] += turn_penalty(graph, costs, state, out[switch], out[parent], switch, 1.0)
 
 
 @helper
-def charge_siblings(graph: Graph, costs: Costs, market: Market, destination: int, toll: float) -> None:
+def charge_siblings(graph: Graph, costs: Costs, state: SearchState, destination: int, hop_cost: float) -> None:
+    """Add `hop_cost` to each channel that the trees of the port's earlier LIDs use, so that paths differ."""
     for sibling in range(len(costs.siblings)):
-        for switch in range(len(market.ahead)):
+        for switch in range(len(state.to_go)):
             channel = graph.at[switch, costs.siblings[sibling, destination, switch]]
             if channel >= 0:
-                market.toll[channel] += toll
-                market.price[channel] += toll
+                state.hop_cost[channel] += hop_cost
+                state.marginal[channel] += hop_cost

@@ -12,8 +12,8 @@ from routegen.algorithms.roots import Leaf, best_leaf
 from routegen.cdg import Graph
 from routegen.cdg.channel_order import PINNED, illegal_lanes, insert_heaviest_first, ranks_by, sift, up_down_ranks
 from routegen.cdg.graph import hops_from, turns_within
-from routegen.engines.ranked.focus import route_focused
-from routegen.routing.trees import Trees, tally
+from routegen.engines.ranked.trunk_trees import route_on_trunks
+from routegen.routing.trees import Trees, accumulate_loads
 from routegen.runtime.arrays import Array, Bools, Ints, Singles, ints
 from routegen.runtime.threads import slices
 
@@ -33,25 +33,28 @@ Starter = Callable[[np.random.Generator], Start]
 
 
 class Starts:
-    """The starts for one fabric. `coarse` has one tree per switch."""
+    """The starts for one fabric. `by_switch` has one tree per switch."""
 
-    def __init__(self, problem: Problem, coarse: Trees) -> None:
-        self.problem, self.graph, self.coarse = problem, problem.graph, coarse
+    def __init__(self, problem: Problem, by_switch: Trees) -> None:
+        self.problem, self.graph, self.by_switch = problem, problem.graph, by_switch
 
     @cached_property
-    def _focused(self) -> tuple[Trees, Singles]:
-        trees = self._copy(self.coarse)
-        route_focused(self.graph, self.problem.slowness, trees)
-        return trees, tally(self.graph, trees)[1]
+    def _trunk_trees(self) -> tuple[Trees, Singles]:
+        trees = self._copy(self.by_switch)
+        route_on_trunks(self.graph, self.problem.inverse_bandwidth, trees)
+        return trees, accumulate_loads(self.graph, trees)[1]
 
     @cached_property
     def _best_leaf(self) -> Leaf:
-        return best_leaf(self.graph, self.coarse.root, self._focused[1])
+        return best_leaf(self.graph, self.by_switch.root, self._trunk_trees[1])
 
     @property
     def tree_like(self) -> bool:
-        """Up*/down* from a corner allows shortest paths on a mesh too, but only those that crowd that corner."""
-        has_spines = len(self.coarse.root) < 0.9 * self.graph.switches
+        """Whether the fabric is like a fat tree: up*/down* from a leaf allows nearly all shortest paths.
+
+        From a corner it does so on a mesh too, but only with paths that crowd that corner, so a grid does not count.
+        """
+        has_spines = len(self.by_switch.root) < 0.9 * self.graph.switches
         return self._best_leaf.tree_like and (has_spines or not self.grid)
 
     @cached_property
@@ -70,19 +73,19 @@ class Starts:
     def from_leaf(self, _: np.random.Generator) -> Start:
         """Balanced shortest paths, and up*/down* from a leaf: on a fat tree, all of them are legal."""
         root = self._best_leaf.root
-        return self._pin(self._copy(self._focused[0]), up_down_ranks(self.graph, root), ints([root]))
+        return self._pin(self._copy(self._trunk_trees[0]), up_down_ranks(self.graph, root), ints([root]))
 
     def shuffled(self, rng: np.random.Generator) -> Start:
         """Balanced shortest paths and random ranks, for fabrics with no order to exploit."""
         return self._sifted(
-            self._copy(self._focused[0]), self._focused[1], ranks_by(rng.random(self.graph.channels)), rng
+            self._copy(self._trunk_trees[0]), self._trunk_trees[1], ranks_by(rng.random(self.graph.channels)), rng
         )
 
     def by_port(self, rng: np.random.Generator) -> Start:
         """Shortest paths by the lowest port, and ranks by port: dimension order wherever the cabling is regular."""
         trees = self._shortest_by(self.graph.port, rng)
         rank = ranks_by(self.graph.port, rng.random(self.graph.channels))
-        return self._sifted(trees, tally(self.graph, trees)[1], rank, rng)
+        return self._sifted(trees, accumulate_loads(self.graph, trees)[1], rank, rng)
 
     def by_dimension(self, rng: np.random.Generator) -> Start:
         """Shortest paths in dimension order. The root is the one whose multicast tree misses the fewest cables."""
@@ -91,21 +94,24 @@ class Starts:
         assert self.grid
         rank, multicast = dimension_order(self.graph, self.grid, rng)[1:]
         trees = self._shortest_by(self.grid.dimension, rng)
-        weight = tally(self.graph, trees)[1]
+        weight = accumulate_loads(self.graph, trees)[1]
         weight[turns_within(self.graph, multicast)] = PINNED
         return Start(trees, insert_heaviest_first(self.graph, rank, weight), multicast)
 
     def on_lanes(self, grid: "Grid | None", rng: np.random.Generator) -> Start:
-        """Ranks for each lane. Those of lane 0 allow the shortest paths of the manager, and their tree."""
+        """Ranks for each VL. Those of VL 0 allow the subnet manager's shortest paths, and their tree."""
         from routegen.algorithms.dimension_order import dimension_ranks, lane_roots, route_by_dimension
 
         graph, lanes, root = self.graph, self.problem.lanes, self.problem.manager_switches[:1]
         if grid:
-            trees = self._copy(self.coarse)
+            trees = self._copy(self.by_switch)
             route_by_dimension(graph, grid, root[0], lanes, trees)
             ranks = [dimension_ranks(graph, grid, each, rng) for each in lane_roots(grid, root[0], lanes)]
         else:
-            trees, ranks = self._copy(self._focused[0]), [ranks_by(rng.random(graph.channels)) for _ in range(lanes)]
+            trees, ranks = (
+                self._copy(self._trunk_trees[0]),
+                [ranks_by(rng.random(graph.channels)) for _ in range(lanes)],
+            )
             ranks[0] = up_down_ranks(graph, root[0])
         start = self._pin(trees, ranks[0], root)
         return start._replace(rank=ints([start.rank, *ranks[1:]]))
@@ -116,14 +122,17 @@ class Starts:
         return self._pin(trees, rank, shallow_roots(self.graph, rng.permutation(self.graph.switches))[:8])
 
     def _pin(self, trees: Trees, rank: Ints, roots: Ints) -> Start:
+        """Grow a multicast tree from the best of these roots, and change the ranks so that its turns are legal."""
         multicast = grow_tree(self.graph, rank, roots)
         return Start(trees, make_legal(self.graph, rank, multicast), multicast)
 
     def _illegal_flow(self, start: Start) -> float:
-        return float(tally(self.graph, start.trees)[1][illegal_lanes(self.graph, start.rank[None]) > 0].sum())
+        return float(
+            accumulate_loads(self.graph, start.trees)[1][illegal_lanes(self.graph, start.rank[None]) > 0].sum()
+        )
 
     def _shortest_by(self, preference: Array, rng: np.random.Generator) -> Trees:
-        trees = self._copy(self.coarse)
+        trees = self._copy(self.by_switch)
         for part in slices(len(trees.root), self.graph.channels, 1e6):
             trees.ports[part] = _first_ports(self.graph, hops_from(self.graph, trees.root[part]), preference, rng)
         return trees
@@ -135,6 +144,11 @@ class Starts:
 
 def _first_ports(graph: Graph, hops: Ints, preference: Array, rng: np.random.Generator) -> Array:
     """For each row of hops, each switch's most preferred port that leads closer; ties fall at random."""
-    lot = rng.integers(256, size=(len(hops), graph.channels), dtype=np.int32)
-    key = (hops[:, graph.dst] >= hops[:, graph.src]) * np.int32(1 << 24) + (preference << 16) + (lot << 8) + graph.port
+    tie_break = rng.integers(256, size=(len(hops), graph.channels), dtype=np.int32)
+    key = (
+        (hops[:, graph.dst] >= hops[:, graph.src]) * np.int32(1 << 24)
+        + (preference << 16)
+        + (tie_break << 8)
+        + graph.port
+    )
     return np.minimum.reduceat(key, graph.first[:-1], axis=1) & 255

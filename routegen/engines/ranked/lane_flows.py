@@ -1,11 +1,11 @@
-"""Several lanes: each has its own ranks, and each unordered pair of switches belongs to one."""
+"""Flows by virtual lane. Each VL has its own ranks, and each unordered pair of switches uses one VL."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from routegen.cdg import Graph
-from routegen.routing.trees import Trees, Walk, make_walk, unfold
+from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
 from routegen.runtime.arrays import Bytes, Floats, Singles
 from routegen.runtime.compiled import helper, kernel
 from routegen.runtime.threads import shards, slices, spread
@@ -15,7 +15,7 @@ from routegen.runtime.threads import shards, slices, spread
 def split_by_lane(
     graph: Graph, trees: Trees, pair_lane: Bytes, destination: int, walk: Walk, count: int, through: Floats
 ) -> None:
-    """[switch, lane] -> the flow that it sends on an unfolded tree."""
+    """Fill `through[switch, VL]` with the flow that each switch sends on the tree in `walk`."""
     supply, lane_of = trees.supply[trees.row[destination]], pair_lane[trees.root[destination]]
     for switch in range(len(supply)):
         for lane in range(through.shape[1]):
@@ -26,7 +26,7 @@ def split_by_lane(
 
 
 def flow_by_lane(graph: Graph, trees: Trees, pair_lane: Bytes, lanes: int) -> Singles:
-    """[lane, turn] -> flow."""
+    """[VL, turn] -> flow."""
 
     def add_up(parts: Sequence[slice]) -> Singles:
         flows, through = np.zeros((graph.turns, lanes), np.float32), np.empty((graph.switches, lanes))
@@ -41,8 +41,9 @@ def flow_by_lane(graph: Graph, trees: Trees, pair_lane: Bytes, lanes: int) -> Si
 
 @kernel
 def _add_flows(graph: Graph, trees: Trees, pair_lane: Bytes, walk: Walk, through: Floats, flows: Singles) -> None:
+    """Add each tree's flow to `flows[turn, VL]`. `walk` and `through` are scratch space."""
     for destination in range(len(trees.root)):
-        count = unfold(graph, trees, destination, walk)
+        count = sort_tree(graph, trees, destination, walk)
         split_by_lane(graph, trees, pair_lane, destination, walk, count, through)
         for switch in walk.order[:count]:
             onward = walk.out[graph.dst[walk.out[switch]]]

@@ -1,4 +1,4 @@
-"""Shortest-path trees that each keep to as few channels as they can."""
+"""Shortest-path trees that each use as few channels as they can, so that all senders share one trunk."""
 
 from typing import NamedTuple
 
@@ -15,46 +15,47 @@ from routegen.runtime.threads import slices
 
 
 class _Scratch(NamedTuple):
-    load: Floats
-    queue: Ints
+    load: Floats  # by channel
+    queue: Ints  # the switches in breadth-first order
     taken: Ints  # the channel of each switch in the queue
-    flow: Floats
+    flow: Floats  # by switch
     seen: Bools
-    offers: Ints  # the channels into the switch in hand, sorted by `keys`
-    keys: Floats
+    inward: Ints  # the channels into the switch in hand, sorted by `keys`
+    keys: Floats  # their loads per unit of bandwidth
 
 
-def route_focused(graph: Graph, slowness: Floats, trees: Trees) -> None:
-    """Breadth first from each root, along its least loaded channels first, so that all senders agree on one trunk.
+def route_on_trunks(graph: Graph, inverse_bandwidth: Floats, trees: Trees) -> None:
+    """Route each tree breadth first from its root, along the least loaded channels first.
 
     On a fat tree this gives each destination a way down of its own, however the ports are cabled.
     """
     load, (queue, taken) = np.full(graph.channels, 2.0**-20), np.empty((2, graph.switches), np.int32)
-    seen, offers = np.empty(graph.switches, np.bool_), np.empty(MAX_PORTS, np.int32)
-    scratch = _Scratch(load, queue, taken, np.empty(graph.switches), seen, offers, np.empty(MAX_PORTS))
-    for part in steps("Laying first routes", slices(len(trees.root), graph.channels, 1e8)):
-        _focus(graph, slowness, trees.take(part), scratch)
+    seen, inward = np.empty(graph.switches, np.bool_), np.empty(MAX_PORTS, np.int32)
+    scratch = _Scratch(load, queue, taken, np.empty(graph.switches), seen, inward, np.empty(MAX_PORTS))
+    for part in steps("Finding first routes", slices(len(trees.root), graph.channels, 1e8)):
+        _route(graph, inverse_bandwidth, trees.take(part), scratch)
 
 
 @kernel
-def _focus(graph: Graph, slowness: Floats, trees: Trees, scratch: _Scratch) -> None:
-    load, queue, taken, flow, seen, offers, keys = scratch
+def _route(graph: Graph, inverse_bandwidth: Floats, trees: Trees, scratch: _Scratch) -> None:
+    """Fill `trees.ports`, and add each tree's flow to `scratch.load` before the next is routed."""
+    load, queue, taken, flow, seen, inward, keys = scratch
     for destination in range(len(trees.root)):
         for switch in range(len(seen)):
             seen[switch] = False
         queue[0], seen[trees.root[destination]], head, count = trees.root[destination], True, 0, 1
         while count < len(seen):
-            offered = 0
+            listed = 0
             for out in leaving(graph, queue[head]):
                 if not seen[unsigned(graph.dst[out])]:
-                    channel, slot = graph.reverse[out], offered
-                    key = load[channel] * slowness[channel]
+                    channel, slot = graph.reverse[out], listed
+                    key = load[channel] * inverse_bandwidth[channel]
                     while slot and keys[slot - 1] > key:
-                        offers[slot], keys[slot] = offers[slot - 1], keys[slot - 1]
+                        inward[slot], keys[slot] = inward[slot - 1], keys[slot - 1]
                         slot -= 1
-                    offers[slot], keys[slot] = channel, key
-                    offered += 1
-            for channel in offers[:offered]:
+                    inward[slot], keys[slot] = channel, key
+                    listed += 1
+            for channel in inward[:listed]:
                 switch = graph.src[channel]
                 if not seen[switch]:
                     seen[switch], queue[count], trees.ports[destination, switch] = True, switch, graph.port[channel]

@@ -1,4 +1,7 @@
-"""The turns that one change of tables may use: those in force, and any more that close no cycle with them."""
+"""The turns that one step of a repair may use: those in force, and any more that close no cycle with them.
+
+This is the channel dependency graph of each virtual lane (VL), kept acyclic by Pearce and Kelly's method as it grows.
+"""
 
 from typing import NamedTuple
 
@@ -12,30 +15,33 @@ from routegen.runtime.compiled import helper, kernel, wide
 from routegen.runtime.limits import MAX_PORTS
 
 
-class Turns(NamedTuple):
-    """An acyclic set per lane. Turns are added on trial, and then all confirmed or all withdrawn."""
+class AcyclicTurns(NamedTuple):
+    """An acyclic set of turns for each VL. Turns are added on trial, and then all confirmed or all withdrawn."""
 
-    kept: Bools  # [lane, turn]
-    rank: Ints  # [lane, channel]
-    refused: Bools  # [lane, turn]: known to close a cycle
+    kept: Bools  # [VL, turn]
+    rank: Ints  # [VL, channel]: every kept turn leads to a higher rank
+    refused: Bools  # [VL, turn]: known to close a cycle
     scratch: Acyclic
-    on_trial: Ints  # rows of lane and turn
-    trial_size: Ints
+    on_trial: Ints  # rows of VL and turn
+    trial_size: Ints  # one item: how many rows are filled
 
 
-def make_turns(graph: Graph, used: Bools) -> Turns | None:
-    """From [lane, turn] -> in use. Nothing if a lane has a cycle."""
+def make_acyclic_turns(graph: Graph, used: Bools) -> AcyclicTurns | None:
+    """The set of the turns `used[VL, turn]`, or None if those of some VL form a cycle."""
     rank = np.empty((len(used), graph.channels), np.int32)
     for lane, kept in enumerate(used):
         if not _sort(graph, kept, rank[lane], *np.zeros((2, graph.channels + 1), np.int32)):
             return None
     on_trial = np.empty((4 * (graph.switches * len(used) + MAX_PORTS), 2), np.int32)
-    return Turns(used, rank, np.zeros_like(used), make_acyclic(graph, rank[0]), on_trial, np.zeros(1, np.int32))
+    return AcyclicTurns(used, rank, np.zeros_like(used), make_acyclic(graph, rank[0]), on_trial, np.zeros(1, np.int32))
 
 
 @kernel
 def _sort(graph: Graph, kept: Bools, rank: Ints, waiting: Ints, order: Ints) -> bool:
-    """Kahn's topological sort."""
+    """Fill `rank` with a topological order of the `kept` turns (Kahn, 1962), and say whether there is one.
+
+    `waiting` and `order` are scratch space by channel, and start as zeros.
+    """
     for channel in range(len(rank)):
         for onward in leaving(graph, graph.dst[channel]):
             waiting[onward] += kept[graph.turn[channel] + onward]
@@ -56,19 +62,20 @@ def _sort(graph: Graph, kept: Bools, rank: Ints, waiting: Ints, order: Ints) -> 
 
 
 @helper
-def confirm(turns: Turns) -> None:
+def confirm(turns: AcyclicTurns) -> None:
     turns.trial_size[0] = 0
 
 
 @helper
-def withdraw(turns: Turns) -> None:
+def withdraw(turns: AcyclicTurns) -> None:
     for index in range(turns.trial_size[0]):
         turns.kept[turns.on_trial[index, 0], turns.on_trial[index, 1]] = False
     turns.trial_size[0] = 0
 
 
 @kernel
-def _try_new_turn(graph: Graph, turns: Turns, lane: int, leaves: int, enters: int) -> bool:
+def _try_new_turn(graph: Graph, turns: AcyclicTurns, lane: int, leaves: int, enters: int) -> bool:
+    """Put a turn that is not yet kept on trial. If it closes a cycle, withdraw the trial and return False."""
     turn, size = graph.turn[leaves] + enters, turns.trial_size[0]
     _, _, seen, found, slots, heap = turns.scratch
     dag = Acyclic(turns.kept[lane], turns.rank[lane], seen, found, slots, heap)
@@ -83,8 +90,8 @@ def _try_new_turn(graph: Graph, turns: Turns, lane: int, leaves: int, enters: in
 
 
 @helper
-def try_turn(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int) -> bool:
-    """Put a turn on trial in each lane of a mask. If it closes a cycle, the whole trial is withdrawn."""
+def try_turn(graph: Graph, turns: AcyclicTurns, lanes: int, leaves: int, enters: int) -> bool:
+    """Put a turn on trial in each VL of a bit mask. If it closes a cycle, the whole trial is withdrawn."""
     if leaves < 0 or enters < 0:
         return True
     turn = graph.turn[leaves] + enters
@@ -99,7 +106,7 @@ def try_turn(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int) -
 
 
 @helper
-def is_refused(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int) -> bool:
+def is_refused(graph: Graph, turns: AcyclicTurns, lanes: int, leaves: int, enters: int) -> bool:
     """A quick test, which knows only what was tried before."""
     refused = False
     for lane in range(len(turns.kept) if leaves >= 0 and enters >= 0 else 0):
@@ -108,8 +115,8 @@ def is_refused(graph: Graph, turns: Turns, lanes: int, leaves: int, enters: int)
 
 
 @kernel
-def join_tree(graph: Graph, turns: Turns, tree: Bools, channel: int) -> bool:
-    """Add a cable to the multicast tree, if lane 0 can take the turns at both its ends."""
+def join_tree(graph: Graph, turns: AcyclicTurns, tree: Bools, channel: int) -> bool:
+    """Add a cable to the multicast `tree` (by channel) if VL 0 can take the turns at both ends, and say so."""
     for out in (channel, wide(graph.reverse[channel])):
         for other in leaving(graph, graph.src[out]):
             for leaves, enters in ((wide(graph.reverse[other]), out), (wide(graph.reverse[out]), wide(other))):

@@ -1,0 +1,170 @@
+"""One LID's tree during a step, when each switch may hold either its old LFT entry or its new one.
+
+The subnet manager updates switches in no known order. So a step is safe only if the turns of every mixture of old and
+new entries, for all LIDs together, form no cycle. `reserve_turns` upholds that for each change.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from routegen.cdg import Graph
+from routegen.cdg.graph import leaving
+from routegen.rerouting.acyclic_turns import AcyclicTurns, confirm, try_turn
+from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
+from routegen.runtime.arrays import Array, Bools, Bytes, Floats, Ints
+from routegen.runtime.compiled import helper, kernel, wide
+from routegen.runtime.limits import NO_ROUTE
+
+
+class LftChange(NamedTuple):
+    """The LFTs before and after one step of a repair."""
+
+    trees: Trees  # by LID. Their `ports` are the new entries
+    old: Bytes  # [LID, switch]: the entries that this step starts from
+    original: Bytes  # [LID, switch]: the entries before the repair, which changes are counted from
+    movable: Bools  # [LID, switch]: the entry may change for the sake of balance, as when its route was broken
+    offset: Ints  # by LID, from its port's base LID. Offsets are balanced apart, as most jobs use one LID per port
+    kind: Ints  # by LID, its row of `source_lanes`
+    source_lanes: Array  # [kind, switch]: a bit for each VL on which traffic starts there
+
+
+class MixedTree(NamedTuple):
+    """The old and new entries of one LID. All arrays but `pending` are by switch."""
+
+    walk: Walk  # the new entries
+    old: Ints  # the channel of the old entry or -1, like `walk.out`
+    lanes: Ints  # a bit for each VL on which traffic may leave it
+    arrives: Bools  # whether the new entries lead from there to the LID
+    pending: Ints  # a stack of the switches whose turns are still to be reserved
+    is_pending: Bools
+
+
+def make_mixed_tree(graph: Graph) -> MixedTree:
+    old, lanes, pending = np.zeros((3, graph.switches), np.int32)
+    arrives, is_pending = np.zeros((2, graph.switches), np.bool_)
+    return MixedTree(make_walk(graph), old, lanes, arrives, pending, is_pending)
+
+
+@kernel
+def sort_lid_tree(graph: Graph, tables: LftChange, lid: int, mixed: MixedTree) -> int:
+    """Fill `mixed.walk` and `mixed.arrives` from the LID's new entries, and return as `sort_tree` does."""
+    count, root = sort_tree(graph, tables.trees, lid, mixed.walk), tables.trees.root[lid]
+    whole = count == len(mixed.arrives) - 1
+    for switch in range(len(mixed.arrives)):
+        mixed.arrives[switch] = whole or switch == root
+    for position in range(0 if whole else count):
+        switch = mixed.walk.order[count - 1 - position]
+        mixed.arrives[switch] = mixed.arrives[graph.dst[mixed.walk.out[switch]]]
+    return count
+
+
+@kernel
+def add_old_entries(graph: Graph, tables: LftChange, lid: int, mixed: MixedTree, lane_count: int) -> None:
+    """Fill `mixed.old`, and `mixed.lanes` with the VLs that any mixture can bring. Call `sort_lid_tree` first."""
+    out, old, lanes = mixed.walk.out, mixed.old, mixed.lanes
+    for switch in range(len(out)):
+        old[switch], lanes[switch] = (
+            graph.at[switch, tables.old[lid, switch]],
+            tables.source_lanes[tables.kind[lid], switch],
+        )
+    old[tables.trees.root[lid]] = -1
+    spreading = lane_count > 1
+    while spreading:
+        spreading = False
+        for switch in range(len(out)):
+            for channel in (out[switch], old[switch]):
+                if channel >= 0 and lanes[switch] & ~lanes[graph.dst[channel]]:
+                    lanes[graph.dst[channel]] |= lanes[switch]
+                    spreading = True
+
+
+@helper
+def _enqueue(mixed: MixedTree, switch: int, count: int) -> int:
+    if mixed.is_pending[switch]:
+        return count
+    mixed.pending[count], mixed.is_pending[switch] = switch, True
+    return count + 1
+
+
+@helper
+def enters_by(graph: Graph, mixed: MixedTree, channel: int) -> bool:
+    """Whether the neighbour at the far end of a channel may send back along it."""
+    return bool(graph.reverse[channel] in (mixed.walk.out[graph.dst[channel]], mixed.old[graph.dst[channel]]))
+
+
+@kernel
+def reserve_turns(graph: Graph, turns: AcyclicTurns, mixed: MixedTree, moved: Ints) -> bool:
+    """Add to `turns` all that any mixture can take now that the switches `moved` have new entries, or none.
+
+    Returns whether they fit. If not, `mixed.lanes` may have too many bits, until `add_old_entries` is called again.
+    """
+    out, old, lanes, count, fits = mixed.walk.out, mixed.old, mixed.lanes, 0, True
+    for switch in moved:
+        for channel in leaving(graph, switch):
+            if enters_by(graph, mixed, channel):
+                count = _enqueue(mixed, graph.dst[channel], count)
+        count = _enqueue(mixed, switch, count)
+    while count:
+        count -= 1
+        switch = mixed.pending[count]
+        mixed.is_pending[switch] = False
+        for channel in (out[switch], old[switch]):
+            if fits and channel >= 0:
+                far = graph.dst[channel]
+                for onward in (out[far], old[far]):
+                    fits = fits and try_turn(graph, turns, lanes[switch], channel, onward)
+                if lanes[switch] & ~lanes[far]:
+                    lanes[far] |= lanes[switch]
+                    count = _enqueue(mixed, far, count)
+    confirm(turns)
+    return fits
+
+
+@kernel
+def count_usage(
+    graph: Graph, tables: LftChange, lids: Ints, mixed: MixedTree, load: Floats, users: Ints, broken: Bools
+) -> None:
+    """Add these LIDs' flow to `load[offset, channel]` and their entries to `users[VL, turn]`.
+
+    It sets `broken[lid]` if some route does not arrive, makes such routes movable, and removes the entries of any
+    forwarding loop.
+    """
+    out, flow, order, waiting = mixed.walk
+    for lid in lids:
+        count, offset = sort_lid_tree(graph, tables, wide(lid), mixed), load[tables.offset[lid]]
+        broken[lid] = count < len(out) - 1
+        for switch in range(len(out) if broken[lid] else 0):
+            tables.movable[lid, switch] |= not mixed.arrives[switch]
+            if waiting[switch]:
+                out[switch], tables.trees.ports[lid, switch] = -1, NO_ROUTE
+        for switch in range(len(out) if len(users) > 1 else 0):
+            mixed.lanes[switch] = tables.source_lanes[tables.kind[lid], switch]
+        for switch in order[:count]:
+            channel = out[switch]
+            far = graph.dst[channel]
+            offset[channel] += flow[switch]
+            if out[far] < 0:
+                continue
+            if len(users) == 1:
+                users[0, graph.turn[channel] + out[far]] += 1
+                continue
+            mixed.lanes[far] |= mixed.lanes[switch]
+            for lane in range(len(users)):
+                users[lane, graph.turn[channel] + out[far]] += mixed.lanes[switch] >> lane & 1
+
+
+@kernel
+def remove_entries(graph: Graph, tables: LftChange, lids: Ints, mixed: MixedTree, illegal: Bytes) -> None:
+    """Set to `NO_ROUTE` each entry of these LIDs that leads into a turn which is illegal on one of its VLs."""
+    out = mixed.walk.out
+    for lid in lids:
+        count = sort_lid_tree(graph, tables, wide(lid), mixed)
+        for switch in range(len(out)):
+            mixed.lanes[switch] = tables.source_lanes[tables.kind[lid], switch]
+        for switch in mixed.walk.order[:count]:
+            far = graph.dst[out[switch]]
+            if out[far] >= 0 and illegal[graph.turn[out[switch]] + out[far]] & mixed.lanes[switch]:
+                tables.trees.ports[lid, switch] = NO_ROUTE
+            else:
+                mixed.lanes[far] |= mixed.lanes[switch]
