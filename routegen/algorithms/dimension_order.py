@@ -1,4 +1,4 @@
-"""Dimension order on a grid, as channel ranks that also leave room for a multicast tree."""
+"""Dimension order on a grid, as channel ranks that also allow a multicast tree."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What the engines that put shortest paths on virtual lanes (VLs) have in common: VL 0, and the switches' own traffic."""
+"""What the engines that put shortest paths on virtual lanes (VLs) share: VL 0, and the switches' own traffic."""
 
 from collections.abc import Callable
 from typing import NamedTuple

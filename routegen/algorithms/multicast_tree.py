@@ -57,7 +57,7 @@ def _rank_conflict(graph: Graph, rank: Ints, growth: _Growth, down: int) -> floa
 
 @helper
 def _cable_cost(graph: Graph, rank: Ints, growth: _Growth, down: int) -> float:
-    """Cables that fit come first, and of those the one whose two ranks are closest, as it leaves most ranks free below."""
+    """Cables that fit come first, and of those the one whose ranks are closest, which leaves most choice below."""
     conflict, span = _rank_conflict(graph, rank, growth, down), rank[down] - rank[graph.reverse[down]]
     return float((2 * len(rank) + conflict if conflict else span) + 2 * max(0, -span))
 

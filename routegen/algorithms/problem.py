@@ -50,7 +50,7 @@ class Problem:
 
     @cached_property
     def demand(self) -> Traffic:
-        """The traffic to balance, scaled so that all of it is as much as all-to-all. The last row is for switch LIDs."""
+        """The traffic to balance, scaled to the same total as all-to-all. The last row is for switch LIDs."""
         even = all_to_all(self.fabric)
         row, supply = even
         if self.traffic:

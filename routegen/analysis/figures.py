@@ -128,19 +128,19 @@ def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
     (28.0, 28.0, 1.0)
     """
     fabric, graph, trees = routing.fabric, routing.graph, _host_trees(routing, traffic)
-    load, inverse_bandwidth, coarse = (
+    load, per_unit, coarse = (
         accumulate_loads(graph, trees, turns=False)[0],
         slowness(fabric),
         trees.by_switch(),
     )
     highest, bound = (
-        float((load * inverse_bandwidth).max(initial=0)),
-        lower_bound(graph, inverse_bandwidth, coarse, load),
+        float((load * per_unit).max(initial=0)),
+        lower_bound(graph, per_unit, coarse, load),
     )
     shortest = float((hops_from(graph, coarse.root) * coarse.supply).sum())
     return Figures(
         max_load=highest,
-        mean_load=float(load.sum() / (1 / inverse_bandwidth).sum()) if graph.channels else 0.0,
+        mean_load=float(load.sum() / (1 / per_unit).sum()) if graph.channels else 0.0,
         lower_bound=bound.load,
         bound_method=bound.method,
         gap=max(highest / bound.load - 1, 0.0) if bound.load else 0.0,

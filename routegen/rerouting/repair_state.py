@@ -45,8 +45,15 @@ class RepairState:
         self.problem, self.graph = problem, problem.graph
         owner, ends = problem.fabric.lid_owner, problem.fabric.endpoints
         self.lids, self.ports = ints(np.flatnonzero(owner >= 0)), ports
-        trees = Trees(ends.switch[owner], problem.demand.row[owner], problem.demand.supply, ports)
-        offset = ints(np.arange(len(owner)) - ends.lid[owner])
+        row, supply = problem.demand
+        # A virtual port's LID weighs no more than a switch's, or its host's traffic would count twice.
+        trees = Trees(
+            ends.switch[owner],
+            ints(np.where(problem.fabric.is_virtual_lid, len(supply) - 1, row[owner])),
+            supply,
+            ports,
+        )
+        offset = problem.fabric.lid_offset
         movable = np.zeros(ports.shape, np.bool_)
         self.tables = LftChange(trees, original, original, movable, offset, kind[owner], source_lanes)
         self.broken, self.touched = np.zeros((2, len(owner)), np.bool_)

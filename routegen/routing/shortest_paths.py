@@ -13,7 +13,7 @@ from routegen.runtime.threads import slices, spread
 
 @helper
 def dijkstra(graph: Graph, weight: Floats, root: int, ports: Bytes, distance: Floats, heap: Heap) -> None:
-    """Point each switch along its lightest path to the root. The heap needs room for every channel."""
+    """Point each switch along its lightest path to the root. The heap must be able to hold every channel."""
     for switch in range(len(distance)):
         distance[switch] = np.inf
     distance[root], size = 0.0, 1

@@ -50,8 +50,6 @@ class Repair:
         return len(self.steps) + 1 if self.transition_safe or self.steps else None
 
     def as_json(self) -> dict[str, Any]:
-        fabric = self.routing.fabric
-        top = fabric.endpoints.ports[fabric.lid_owner[-1]]
         return {
             "entries": self.entries,
             "changed_entries": self.changed_entries,
@@ -59,7 +57,7 @@ class Repair:
             "safe_steps": self.safe_steps,
             "recomputed": self.recomputed,
             "load_over_usual": self.load_over_usual,
-            "host_on_top": fabric.port_label(top) if top.number else None,
+            "host_on_top": None,  # kept for programs that read it
             "unchecked": ["the old multicast trees"] * (not self.before.multicast_known),
         }
 
