@@ -32,10 +32,11 @@ from routegen.runtime.limits import NO_ROUTE
 MOST_STEPS = 8
 _FORCED_ROUNDS = 40
 _MOST_DETOURS = 20_000  # beyond that, whole trees are rerouted at once, which changes a few more entries
-_BUDGET, _LARGE_BUDGET = 0.0095, 0.05  # the share of the entries beyond which none changes for balance alone
+# Shares of all entries, beyond which none changes: for balance, for a load that is too high, and for one that stays so.
+_BUDGET, _FULL_BUDGET, _LARGE_BUDGET = 0.0095, 0.01, 0.05
 _LEAST_BUDGET = 256  # entries
 # Highest loads, as multiples of the usual one.
-_TOO_HIGH = 1.18  # worth the large budget. Fresh LFTs for the changed fabric may beat the usual load by some percent
+_TOO_HIGH = 1.18  # worth more entries. Fresh LFTs for the changed fabric may beat the usual load by some percent
 OVERLOADED = 1.25  # worth further steps for a change that is safe in one, and worth telling the operator
 _CLEAR_GAIN = 0.93  # more entries and steps must bring the highest load below this share of what it was
 _OPENINGS = 3  # attempts at a bottleneck, each of two steps
@@ -88,16 +89,16 @@ def reroute(problem: Problem, damage: Damage, rebalance: bool | None) -> Reroute
     else:
         return None
     entries = len(state.lids) * problem.graph.switches
-    budget, most = (max(int(share * entries), _LEAST_BUDGET) for share in (_BUDGET, _LARGE_BUDGET))
+    budget, full, most = (max(int(share * entries), _LEAST_BUDGET) for share in (_BUDGET, _FULL_BUDGET, _LARGE_BUDGET))
     state.balance(transition.turns, most if rebalance else budget, rebalance, damage.gained)
     if rebalance is not False and state.highest_load > _TOO_HIGH * state.usual_load:
-        _open_bottleneck(state, transition, most)
+        _open_bottleneck(state, transition, full, most)
     if problem.lanes == 1:
         shorten(problem.graph, problem.fabric, state.ports, transition.tree)
     return Rerouted(state.ports, transition.tree, transition.steps, state.usual_load, state.highest_load)
 
 
-def _open_bottleneck(state: RepairState, transition: _Transition, most: int) -> None:
+def _open_bottleneck(state: RepairState, transition: _Transition, full: int, most: int) -> None:
     """Lower a high load with more entries, and then with more steps. Only a clear gain is kept."""
     best, ports, steps = state.highest_load, state.ports.copy(), list(transition.steps)
 
@@ -113,7 +114,9 @@ def _open_bottleneck(state: RepairState, transition: _Transition, most: int) -> 
         state.recount()
         return state.acyclic_turns(transition.tree)
 
-    state.relieve(transition.turns, most)
+    state.relieve(transition.turns, full)
+    if state.highest_load > _TOO_HIGH * state.usual_load:
+        state.relieve(transition.turns, most)
     for _ in range(_OPENINGS if state.problem.lanes == 1 else 0):
         if is_enough() or len(steps) + 2 >= MOST_STEPS:
             break

@@ -13,6 +13,7 @@ from routegen.engines import ENGINES
 from routegen.fabric import Cable
 from routegen.fabric.failures import trunks_of, without
 from routegen.report.repair import event_lines
+from routegen.rerouting import reroute
 from routegen.workflows import repair as repairing
 from routegen.workflows.whatif import highest_load
 from tests.support import naive
@@ -118,6 +119,7 @@ def test_every_cable_of_the_multicast_tree_can_be_lost():
         done = routegen.repair(old, fabric)
         check(old, fabric, done)
         assert not done.recomputed
+        assert not done.safe_steps or done.routing.multicast[done.before.multicast].all()
 
 
 def test_no_change_and_a_lost_host_change_no_entry(tree):
@@ -231,14 +233,22 @@ def test_a_repair_says_when_the_load_stays_high(tree):
         assert ("times the usual one" in said) == is_high
 
 
-def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load():
-    """Some of them break the multicast tree where no cable fits, and some leave a bottleneck that no move relieves."""
+def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load(monkeypatch):
+    """Some of them break the multicast tree where no cable fits, and some leave a bottleneck that no move relieves.
+
+    A repair changes at most 1% of the entries, unless one that is held to 1% leaves the fabric overloaded. That is so
+    for one of these cables: 1% leaves 1.28 times the usual load, and about 1.3% of the entries bring it under 1.18.
+    """
     old = routegen.route(routegen.fail(routegen.generate("torus:16x16", hosts=4), cables=0.01))
     for cable in random.Random(1).sample(trunks_of(old.fabric), 20):
         done = routegen.repair(old, fabric := without(old.fabric, [cable]))
-        assert done.changed_entries <= 0.015 * done.entries  # over 1% is spent only where the load needs it
         load = highest_load(done.routing)
-        assert load <= 1.18 * highest_load(old) or load <= 1.25 * highest_load(routegen.route(fabric))
+        assert load <= 1.18 * highest_load(old)
+        if done.changed_entries > 0.01 * done.entries:
+            assert done.changed_entries <= 0.015 * done.entries
+            with monkeypatch.context() as patch:
+                patch.setattr(reroute, "_LARGE_BUDGET", 0.01)
+                assert highest_load(routegen.repair(old, fabric).routing) > 1.25 * highest_load(old)
 
 
 @pytest.mark.parametrize("shape", ["fattree2:24x12", "dragonfly:6x3", "dragonfly:8x4"])
