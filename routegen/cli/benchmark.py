@@ -29,7 +29,7 @@ def benchmark(
     as_json: AsJson = False,
 ) -> None:
     """Set every engine, and any given tables, side by side. Exits 1 if none is safe."""
-    from routegen.report.comparison import comparison_lines
+    from routegen.report.benchmark import comparison_lines
     from routegen.workflows.benchmark import benchmark as run_benchmark
 
     if output:

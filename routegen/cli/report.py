@@ -20,7 +20,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one HTML page with the verdict, plots and a picture of the fabric. Exits 1 if the tables are not safe."""
-    from routegen.report.comparison import comparison_lines
+    from routegen.report.benchmark import comparison_lines
     from routegen.report.page import check_page_name, write_report
     from routegen.runtime.text import printable
     from routegen.workflows.benchmark import assess

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from routegen.formats.files import Source, replace_files
-from routegen.report import comparison as words
+from routegen.report import benchmark as words
 from routegen.report.numbers import amount
 from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered

@@ -21,7 +21,7 @@ def _cells(point: Point) -> dict[str, str]:
     cells = {
         "Offered": fixed(point.offered, 3),
         "Accepted": fixed(point.accepted, 3, point.accepted_error),
-        "Gb/s": fixed(point.gbps, 1),
+        "Gb/s": fixed(point.gbps, 1 if point.gbps >= 1 else 3),
         "Latency": fixed(point.latency, 1, point.latency_error),
         "99%": fixed(point.latency_p99, 0),
         "Latency µs": fixed(point.latency_us, 2),
@@ -66,7 +66,7 @@ def simulation_lines(result: Simulation) -> Iterator[str]:
 def _class_rows(points: Sequence[Point]) -> Iterator[list[str]]:
     for point in points:
         for each in point.classes:
-            part = f"{each.accepted / point.accepted:.1%}" if point.accepted else "-"
+            part = "-" if each.part is None else f"{each.part:.1%}"
             rates = fixed(each.offered, 3), fixed(each.accepted, 3)
             yield [printable(each.name), f"{each.share:.1%}", *rates, part, fixed(each.latency, 1)]
 

@@ -48,6 +48,7 @@ class TrafficClass:
             given["wrong" if named in given or (equals and named == "high") else named] = value if equals else key
         try:
             share, load = (float(given[key].removesuffix("%")) if key in given else None for key in ("share", "load"))
+            load = load / 100 if load and given["load"].endswith("%") else load
         except ValueError:
             given["wrong"] = ""
         if not name.strip() or given.keys() - {"share", "high", "traffic", "load"}:

@@ -7,7 +7,7 @@ import numpy as np
 from routegen.runtime.arrays import Array
 from routegen.sim.kernel.set_aside import SetAside, find_stops
 from routegen.sim.kernel.state import HOST, NONE, OUTPUT_BUFFER, TO_SWITCH
-from routegen.sim.machine import Machine
+from routegen.sim.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -21,42 +21,44 @@ class FullBuffer:
     buffer: str  # "input", "output" or "set-aside"
 
 
-def find_deadlock(machine: Machine, still_since: int) -> tuple[FullBuffer, ...]:
-    """Among the queues that have finished no packet since a time, which spares a look at those that plainly move."""
-    if machine.layout.router.adaptive_lanes:
+def find_deadlock(simulator: Simulator, still_since: int) -> tuple[FullBuffer, ...]:
+    """Among the queues that have finished no packet since a time, which leaves out those that plainly move."""
+    if simulator.layout.router.adaptive_lanes:
         return ()  # a head that waits has chosen no lane, and the escape lanes were proved safe before the run
-    queues = machine.state.queues
+    queues = simulator.state.queues
     index = np.flatnonzero((queues["head"] != NONE) & (queues["free"] <= still_since))
-    index = index[machine.state.ports["kind"][index // machine.layout.width] != HOST]
-    index, waits = _waits(machine, index)
-    cycle = _cycle(np.vstack(machine.team.gather(waits)))
+    index = index[simulator.state.ports["kind"][index // simulator.layout.width] != HOST]
+    index, waits = _waits(simulator, index)
+    cycle = _cycle(np.vstack(simulator.team.gather(waits)))
     own = np.isin(waits[:, 0], cycle)
-    mine = {name: _describe(machine, at) for name, at in zip(waits[own, 0].tolist(), index[own].tolist(), strict=True)}
-    described = {name: buffer for part in machine.team.gather(mine) for name, buffer in part.items()}
+    mine = {
+        name: _describe(simulator, at) for name, at in zip(waits[own, 0].tolist(), index[own].tolist(), strict=True)
+    }
+    described = {name: buffer for part in simulator.team.gather(mine) for name, buffer in part.items()}
     return tuple(described[name] for name in cycle)
 
 
-def _names(machine: Machine, port: Array, lane: Array) -> Array:
+def _names(simulator: Simulator, port: Array, lane: Array) -> Array:
     """Numbers for queues that all ranks agree on: that of the real port's queue, and then which copy of it."""
-    ports, layout = machine.state.ports, machine.layout
+    ports, layout = simulator.state.ports, simulator.layout
     here = ports[port.clip(0, len(ports) - 1)]
     copy = np.where((port >= 0) & (port < len(ports)), (port - here["base"]) // here["size"], 0)
     return np.asarray(((port - copy * here["size"] + layout.first) * layout.width + lane) * layout.copies + copy)
 
 
-def _waits(machine: Machine, index: Array) -> tuple[Array, Array]:
+def _waits(simulator: Simulator, index: Array) -> tuple[Array, Array]:
     """The queues that lack credits or were told to stop, with rows of: name, that of the one ahead, need, own room."""
-    state, layout, steering = machine.state, machine.layout, machine.steering
+    state, layout, steering = simulator.state, simulator.layout, simulator.steering
     out, need, stop = state.queues["out"][index], state.queues["need"][index], np.full(len(index), NONE)
     starved = state.lanes["credits"][out] < need
     if isinstance(steering, SetAside):
-        find_stops(steering, state, machine.routes, index, stop)
+        find_stops(steering, state, simulator.routes, index, stop)
         need = np.where(stop != NONE, layout.router.set_aside_flits - steering.threshold + 1, need)
     index, out, need, stop = (each[starved | (stop != NONE)] for each in (index, out, need, stop))
     (port, lane), (out_port, out_lane) = np.divmod(index, layout.width), np.divmod(out, layout.width)
-    ahead = _names(machine, state.ports["peer"][out_port].astype(np.int64), out_lane) + stop + 1
-    room = layout.room(state.ports[port]) - state.queues["stock"][index]
-    return index, np.c_[_names(machine, port, lane), ahead, need, room]
+    ahead = _names(simulator, state.ports["peer"][out_port].astype(np.int64), out_lane) + stop + 1
+    room = layout.room(state.ports[port]) - state.queues["buffered"][index]
+    return index, np.c_[_names(simulator, port, lane), ahead, need, room]
 
 
 def _cycle(waits: Array) -> list[int]:
@@ -72,10 +74,10 @@ def _cycle(waits: Array) -> list[int]:
     return [] if cycle[0] == nowhere else [int(each) for each in queue[cycle]]
 
 
-def _describe(machine: Machine, index: int) -> FullBuffer:
-    port, lane = divmod(index, machine.layout.width)
-    kind, (near, far) = machine.state.ports[port]["kind"], machine.layout.cable(port)
-    flits = int(machine.state.queues[index]["stock"])
+def _describe(simulator: Simulator, index: int) -> FullBuffer:
+    port, lane = divmod(index, simulator.layout.width)
+    kind, (near, far) = simulator.state.ports[port]["kind"], simulator.layout.cable(port)
+    flits = int(simulator.state.queues[index]["buffered"])
     if kind == OUTPUT_BUFFER:
         return FullBuffer(near, far, lane, flits, "output")
     return FullBuffer(far, near, lane, flits, "input" if kind == TO_SWITCH else "set-aside")

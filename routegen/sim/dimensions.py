@@ -65,7 +65,7 @@ def dimension_study(
         pattern, torus, message = case
         (point,) = simulate(torus, pattern, router=ROUTER, message=message, seed=seed).points
         shape, times = "x".join(map(str, torus.sizes)), (point.completion_us, point.latency_us)
-        cable = gbps / torus.slowness
+        cable = gbps / torus.cable_period
         return Exchange(len(torus.sizes), shape, cable, pattern, message, *times, point.gbps, point.packet_hops)
 
     return runs_of(exchange, list(product(traffic, tori, messages)), nodes)

@@ -35,7 +35,7 @@ class GridNetwork:
         axes["shift"], axes["port"] = np.cumsum(bits) - bits, np.cumsum(ports) - ports
         self._axis_of_bit = ints(np.repeat(np.arange(len(axes)), bits))
         self._axis_of_port = ints(np.r_[np.repeat(np.arange(len(axes)), ports), NONE, NONE])
-        self.slowness = int(ports.sum()) if shared_bandwidth else 1
+        self.cable_period = int(ports.sum()) if shared_bandwidth else 1
         self.diameter = 1 + int(np.where(axes["wraps"], axes["size"] // 2, axes["size"] - 1).sum())
 
     def lanes(self, router: Router) -> int:
@@ -68,7 +68,7 @@ class GridNetwork:
                     kind[(here + step) % length != here + step, offset] = UNUSED
             stride *= length
         kind[:, -2:], peer_offset[-2:] = (TO_HOST, HOST), (size - 1, size - 2)
-        period = np.tile(np.where(self._axis_of_port == NONE, 1, self.slowness).astype(np.int32), len(nodes))
+        period = np.tile(np.where(self._axis_of_port == NONE, 1, self.cable_period).astype(np.int32), len(nodes))
         delay = np.broadcast_to(np.int32(0), switch.shape)
         offsets = np.tile(peer_offset, len(nodes))
         return Wires(switch, np.repeat(place, size), kind.ravel(), peer.ravel(), offsets, period, delay, switch)

@@ -12,8 +12,9 @@ class ClassPoint:
     name: str
     share: float  # what the arbitration tables grant it of a contested link
     offered: float | None
-    accepted: float
+    accepted: float  # for each host that sends in this class
     latency: float | None
+    part: float | None  # of all that was delivered
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Simulation:
     points: tuple[Point, ...]
     saturation: float | None  # the most that every host can have at once, if it was searched for
     saturation_gbps: float | None
-    deadlock: tuple[FullBuffer, ...]  # of the lowest load that froze, in the search too
+    deadlock: tuple[FullBuffer, ...]  # of the lowest load that deadlocked, in the search too
     hosts: int
     traffic: str
     router: Router

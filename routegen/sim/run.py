@@ -12,13 +12,13 @@ from routegen.runtime.arrays import Array
 from routegen.runtime.limits import MAX_TICKS
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.deadlock import FullBuffer, find_deadlock
+from routegen.sim.deliveries import BATCHES, Deliveries, batch_error
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH
-from routegen.sim.machine import Machine
 from routegen.sim.network import Network
 from routegen.sim.results import ClassPoint, LinkUse, Point
 from routegen.sim.settings import Router
-from routegen.sim.sources import Workload
-from routegen.sim.tally import BATCHES, Tally, batch_error
+from routegen.sim.simulator import Simulator
+from routegen.sim.workload import Offer, Workload
 
 # A run is saturated if some packets fall behind by this share of the time, and by more packets than chance explains.
 _BEHIND, _BEHIND_PACKETS = 0.03, 10
@@ -56,56 +56,56 @@ def run(setup: Setup, workload: Workload) -> Point:
     start, end = (
         (0, MAX_TICKS) if closed else (setup.warmup * network.ticks, (setup.warmup + setup.cycles) * network.ticks)
     )
-    tally = Tally(start, end, network.ticks, len(workload.streams), network.hosts)
-    machine = Machine(network, setup.router, workload, setup.arbitration, team, tally.add)
-    observed = _until_delivered(machine, tally) if closed else _for_a_time(machine, start, end)
-    tally.join(team)
-    return _point(setup, workload, machine, tally, observed)
+    deliveries = Deliveries(start, end, network.ticks, len(workload.streams), network.hosts)
+    simulator = Simulator(network, setup.router, workload, setup.arbitration, team, deliveries.add)
+    observed = _until_delivered(simulator, deliveries) if closed else _for_a_time(simulator, start, end)
+    deliveries.join(team)
+    return _point(setup, workload, simulator, deliveries, observed)
 
 
-def _oldest(machine: Machine) -> int:
+def _oldest(simulator: Simulator) -> int:
     """The age of the oldest packet, at a host or in a switch. Under too much load it grows with time."""
-    heads = machine.state.queues["head"]
-    created = machine.state.packets["created"][heads[heads != NONE]]
-    return machine.now - min(machine.team.gather(int(created.min(initial=machine.now))))
+    heads = simulator.state.queues["head"]
+    created = simulator.state.packets["created"][heads[heads != NONE]]
+    return simulator.now - min(simulator.team.gather(int(created.min(initial=simulator.now))))
 
 
-def _for_a_time(machine: Machine, start: int, end: int) -> _Observed:
-    machine.run_until(start)
-    sent, age, ageing = machine.state.ports["sent"].copy(), _oldest(machine), []
+def _for_a_time(simulator: Simulator, start: int, end: int) -> _Observed:
+    simulator.run_until(start)
+    sent, age, ageing = simulator.state.ports["sent"].copy(), _oldest(simulator), []
     for until in steps("Simulating", np.linspace(start, end, BATCHES + 1).astype(int)[1:].tolist()):
-        since = machine.now
-        machine.run_until(until)
-        ageing.append((_oldest(machine) - age) / (until - start))
-        if deadlock := find_deadlock(machine, MAX_TICKS if until == end else since):
+        since = simulator.now
+        simulator.run_until(until)
+        ageing.append((_oldest(simulator) - age) / (until - start))
+        if deadlock := find_deadlock(simulator, MAX_TICKS if until == end else since):
             break
     # A backlog of chance comes and goes. One of overload is there throughout the second half.
     behind = max(min(ageing[-BATCHES // 2 :]), 0)
-    return _Observed((machine.now - start) / machine.ticks, machine.state.ports["sent"] - sent, behind, deadlock)
+    return _Observed((simulator.now - start) / simulator.ticks, simulator.state.ports["sent"] - sent, behind, deadlock)
 
 
-def _until_delivered(machine: Machine, tally: Tally) -> _Observed:
-    wanted = sum(offer.packets for offer in machine.offers)
+def _until_delivered(simulator: Simulator, deliveries: Deliveries) -> _Observed:
+    wanted = sum(offer.packets for offer in simulator.offer.streams)
     deadlock: tuple[FullBuffer, ...] = ()
     for hundredth in steps("Simulating", range(1, 101)):
-        while not deadlock and 100 * int(machine.team.total(tally.packets).sum()) < hundredth * wanted:
-            since = machine.now
-            machine.run_until(since + max(since // 8, 256 * machine.ticks))
-            deadlock = find_deadlock(machine, since)
-    end = machine.now if deadlock else max(machine.team.gather(tally.last))
-    return _Observed(end / machine.ticks, machine.state.ports["sent"], 0, deadlock)
+        while not deadlock and 100 * int(simulator.team.total(deliveries.packets).sum()) < hundredth * wanted:
+            since = simulator.now
+            simulator.run_until(since + max(since // 8, 256 * simulator.ticks))
+            deadlock = find_deadlock(simulator, since)
+    end = simulator.now if deadlock else max(simulator.team.gather(deliveries.last))
+    return _Observed(end / simulator.ticks, simulator.state.ports["sent"], 0, deadlock)
 
 
-def _links(setup: Setup, machine: Machine, observed: _Observed) -> tuple[LinkUse, tuple[LinkUse, ...], int]:
+def _links(setup: Setup, simulator: Simulator, observed: _Observed) -> tuple[LinkUse, tuple[LinkUse, ...], int]:
     """The busiest cable, all if they are wanted, and the hops over them."""
-    ports, team = machine.state.ports, machine.team
+    ports, team = simulator.state.ports, simulator.team
     cabled = np.flatnonzero(np.isin(ports["kind"], (TO_SWITCH, TO_HOST, HOST)))
     # A packet that is under way at the end counts in full.
-    use = (observed.sent[cabled] * (ports["period"][cabled] / (observed.cycles * machine.ticks))).clip(max=1)
+    use = (observed.sent[cabled] * (ports["period"][cabled] / (observed.cycles * simulator.ticks))).clip(max=1)
     named = range(len(cabled)) if setup.links else [int(use.argmax())]
-    found = team.gather([LinkUse(*machine.layout.cable(int(cabled[at])), float(use[at])) for at in named])
+    found = team.gather([LinkUse(*simulator.layout.cable(int(cabled[at])), float(use[at])) for at in named])
     links = tuple(link for part in found for link in part)
-    flits = sum(team.gather(int(ports["sent"][cabled].sum(dtype=np.int64))))
+    flits = sum(team.gather(int(ports["sent"][cabled].sum(dtype=np.int64) + simulator.counters["short_by"])))
     return max(links, key=lambda link: link.use), links if setup.links else (), flits // setup.router.packet_flits
 
 
@@ -113,54 +113,64 @@ def _mean_cycles(total: Array, count: int, ticks: int) -> float | None:
     return float(total.sum() / count / ticks) if count else None
 
 
-def _victims(workload: Workload, machine: Machine, tally: Tally, cycles: float) -> float | None:
-    hot = [group for group, offer in enumerate(machine.offers) if offer.has_hotspot]
-    offered = sum(machine.offers[group].victims * workload.streams[group].load for group in hot)
-    packets = (tally.packets.sum(axis=1) - tally.to_first_host)[hot].sum()
-    return float(packets * machine.rules.packet_flits / cycles / offered) if offered else None
+def _victims(simulator: Simulator, deliveries: Deliveries, cycles: float) -> float | None:
+    offers = simulator.offer.streams
+    hot = [group for group, offer in enumerate(offers) if offer.has_hotspot]
+    offered = sum(offers[group].victims * offers[group].load for group in hot)
+    packets = (deliveries.packets.sum(axis=1) - deliveries.to_first_host)[hot].sum()
+    return float(packets * simulator.rules.packet_flits / cycles / offered) if offered else None
 
 
-def _classes(setup: Setup, workload: Workload, tally: Tally, per_packet: Array) -> Iterator[ClassPoint]:
+def _classes(
+    setup: Setup, workload: Workload, offer: Offer, deliveries: Deliveries, cycles: float
+) -> Iterator[ClassPoint]:
+    """A class's throughput is for each host that sends in it."""
+    flits = deliveries.packets.sum(axis=1) * [each.payload for each in offer.streams]
     for group, share in enumerate(setup.arbitration.shares().tolist() if setup.arbitration else ()):
-        (name, _, load), packets = workload.streams[group], tally.packets[group].sum()
-        latency = _mean_cycles(tally.latency[group], packets, tally.ticks)
-        offered = load if workload.message is None else None
-        yield ClassPoint(name, share, offered, float(per_packet[group] * packets), latency)
+        own, packets = offer.streams[group], deliveries.packets[group].sum()
+        latency = _mean_cycles(deliveries.latency[group], packets, deliveries.ticks)
+        offered = own.load if workload.message is None else None
+        accepted = float(own.payload / own.senders / cycles * packets)
+        part = float(flits[group] / flits.sum()) if flits.any() else None
+        yield ClassPoint(workload.streams[group].name, share, offered, accepted, latency, part)
 
 
-def _point(setup: Setup, workload: Workload, machine: Machine, tally: Tally, observed: _Observed) -> Point:
-    ticks, closed, frozen = machine.ticks, workload.message is not None, bool(observed.deadlock)
-    broadcasts, broadcast_latency = tally.broadcasts()
-    per_packet = np.array([setup.router.packet_flits / offer.senders / observed.cycles for offer in machine.offers])
-    by_batch = per_packet @ tally.packets + per_packet[0] * broadcasts
-    offered, accepted = sum(stream.load for stream in workload.streams), float(by_batch.sum())
-    latency, tail = _mean_cycles(tally.latency, tally.packets.sum(), ticks), tally.percentile(0.99)
+def _point(
+    setup: Setup, workload: Workload, simulator: Simulator, deliveries: Deliveries, observed: _Observed
+) -> Point:
+    ticks, closed, deadlocked = simulator.ticks, workload.message is not None, bool(observed.deadlock)
+    broadcasts, broadcast_latency = deliveries.broadcasts()
+    offer = simulator.offer
+    per_packet = np.array([each.payload / offer.senders / observed.cycles for each in offer.streams])
+    by_batch = per_packet @ deliveries.packets + per_packet[0] * broadcasts
+    offered, accepted = offer.load, float(by_batch.sum())
+    latency, tail = _mean_cycles(deliveries.latency, deliveries.packets.sum(), ticks), deliveries.percentile(0.99)
     with np.errstate(invalid="ignore"):
-        latency_by_batch = tally.latency.sum(axis=0) / tally.packets.sum(axis=0) / ticks
+        latency_by_batch = deliveries.latency.sum(axis=0) / deliveries.packets.sum(axis=0) / ticks
     behind = observed.behind > max(_BEHIND, _BEHIND_PACKETS * setup.router.packet_flits / observed.cycles)
-    completion = observed.cycles if closed and not frozen else None
-    busiest, links, hops = _links(setup, machine, observed)
+    completion = observed.cycles if closed and not deadlocked else None
+    busiest, links, hops = _links(setup, simulator, observed)
     return Point(
         offered=None if closed else offered,
         accepted=accepted,
-        accepted_error=None if closed or frozen else batch_error(by_batch * BATCHES),
+        accepted_error=None if closed or deadlocked else batch_error(by_batch * BATCHES),
         gbps=accepted * setup.network.gbps,
         latency=latency,
-        latency_error=None if closed or frozen else batch_error(latency_by_batch),
+        latency_error=None if closed or deadlocked else batch_error(latency_by_batch),
         latency_p99=tail,
         latency_us=setup.microseconds(latency),
         latency_p99_us=setup.microseconds(tail),
-        served=None if closed else 0.0 if frozen else offered * max(1 - observed.behind, 0),
-        saturated=frozen or behind or (busiest.use >= _NO_REST and not closed),
+        served=None if closed else 0.0 if deadlocked else offered * max(1 - observed.behind, 0),
+        saturated=deadlocked or behind or (busiest.use >= _NO_REST and not closed),
         completion=completion,
         completion_us=setup.microseconds(completion),
         broadcast_latency=_mean_cycles(broadcast_latency, len(broadcast_latency), ticks),
-        victims=None if closed else _victims(workload, machine, tally, observed.cycles),
-        classes=tuple(_classes(setup, workload, tally, per_packet)),
+        victims=None if closed else _victims(simulator, deliveries, observed.cycles),
+        classes=tuple(_classes(setup, workload, offer, deliveries, observed.cycles)),
         busiest_link=busiest,
         links=links,
-        packets=int(tally.packets.sum()),
+        packets=int(deliveries.packets.sum()),
         packet_hops=hops,
         deadlock=observed.deadlock,
-        frozen_by=machine.now / ticks if frozen else None,
+        frozen_by=simulator.now / ticks if deadlocked else None,
     )

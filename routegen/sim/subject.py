@@ -30,6 +30,8 @@ def network_of(subject: Subject, dump: Source | None, rate: str | None, cable_de
     elif rate:
         raise InputError("a rate is for shapes, as a fabric's cables have their own")
 
+    if dump and isinstance(subject, GridNetwork | Routing | Fabric):
+        raise InputError("a dump of the fabric goes with tables in a file, and this has its own cabling", str(dump))
     if isinstance(subject, GridNetwork):
         if cable_delays:
             raise InputError("the cables of this shape are all alike; `generate` it as a file to vary them")

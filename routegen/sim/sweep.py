@@ -13,16 +13,17 @@ from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_TICKS
 from routegen.runtime.mpi import spread_over_ranks, team
 from routegen.sim.arbitration import Arbitration, TrafficClass
+from routegen.sim.deliveries import BATCHES
 from routegen.sim.network import Network
 from routegen.sim.results import Point, Simulation
 from routegen.sim.run import Setup, run
 from routegen.sim.settings import Router, checked_loads, require_whole
-from routegen.sim.sources import Stream, Workload
 from routegen.sim.subject import Subject, network_of
-from routegen.sim.tally import BATCHES
 from routegen.sim.traffic import pattern_named
+from routegen.sim.workload import Stream, Workload
 
 _USUAL_CYCLES, _USUAL_HOSTS = 10_000, 4000
+_FEWEST_CYCLES = 2000  # where the default is to search for the saturation point, which takes time to show
 _LARGE = 1 << 16  # hosts, beyond which runs take turns for the sake of memory, and there is no search unasked
 _LARGE_LOAD = 0.1
 _SWEEP = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1.0, 1.1)  # of the saturation point
@@ -70,19 +71,20 @@ def simulate(
     setup = Setup(network, router, arbitration, *_duration(network, router, warmup, cycles), links)
     kinds = arbitration.classes if arbitration else (TrafficClass("all", 1),)
     pattern = cache(lambda text: pattern_named(text, network, seed))
-    patterns, flexible = [pattern(each.traffic or str(traffic)) for each in kinds], sum(not c.load for c in kinds)
+    names = [each.traffic or str(traffic) for each in kinds]
+    patterns, label = [pattern(name) for name in names], " and ".join(dict.fromkeys(names))
 
     def workload(load: float) -> Workload:
-        streams = (Stream(c.name, flows, c.load or load / flexible) for c, flows in zip(kinds, patterns, strict=True))
+        streams = (Stream(c.name, flows, c.load or load, not c.load) for c, flows in zip(kinds, patterns, strict=True))
         return Workload(tuple(streams), int(seed), message, broadcast, to_self)
 
-    if message is not None or not flexible:
+    if message is not None or all(each.load for each in kinds):
         given = [1.0]
     elif given is None and network.hosts > _LARGE and not find_saturation:
         given = [_LARGE_LOAD]
-    result = _sweep(setup, workload, given, find_saturation, str(traffic))
+    result = _sweep(setup, workload, given, find_saturation, label)
     if compare:
-        plain = _sweep(replace(setup, router=router.plain), workload, given, find_saturation, str(traffic))
+        plain = _sweep(replace(setup, router=router.plain), workload, given, find_saturation, label)
         return replace(result, plain=plain)
     return result
 
@@ -99,13 +101,13 @@ def _sweep(
         if loads is None:
             loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(loads), elapsed()
-    frozen = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
+    deadlocked = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
     is_open = any_load.message is None
     return Simulation(
         points=tuple(points),
         saturation=saturation,
         saturation_gbps=None if saturation is None else saturation * setup.network.gbps,
-        deadlock=frozen[0].deadlock if frozen else (),
+        deadlock=deadlocked[0].deadlock if deadlocked else (),
         hosts=setup.network.hosts,
         traffic=traffic,
         router=setup.router,
@@ -150,7 +152,8 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
     crossing = math.ceil(router.zero_load_latency(network.diameter))
     if cycles is None:
         usual = _USUAL_CYCLES * max(router.packet_flits // Router.packet_flits, 1)
-        cycles = max(min(usual, usual * _USUAL_HOSTS // network.hosts), 2 * crossing, BATCHES)
+        fewest = _FEWEST_CYCLES if network.hosts <= _LARGE else BATCHES
+        cycles = max(min(usual, usual * _USUAL_HOSTS // network.hosts), 2 * crossing, fewest)
     longest = MAX_TICKS // network.ticks
     require_whole("cycles", cycles, BATCHES, longest // 2)
     warmup = max(cycles // 5, 2 * crossing) if warmup is None else warmup

@@ -23,9 +23,9 @@ from routegen.sim.settings import Router, require_whole
 _SPEED_ERROR = 0.01
 
 
-def _ticks_per_cycle(slowness: Array) -> int:
+def _ticks_per_cycle(inverse_bandwidth: Array) -> int:
     """The fewest that give every cable a whole number of ticks for a flit."""
-    periods = np.outer(np.arange(1, 4097), np.unique(slowness))
+    periods = np.outer(np.arange(1, 4097), np.unique(inverse_bandwidth))
     return int((abs(periods.round() / periods - 1).max(axis=1) <= _SPEED_ERROR).argmax()) + 1
 
 

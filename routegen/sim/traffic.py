@@ -20,7 +20,7 @@ class Flows(NamedTuple):
     first: Array | int
     length: Array | int = 1
     amount: Array | float = 1.0
-    in_order: bool | None = None  # rather than drawn by lot; by default, only in a closed loop
+    in_order: bool | None = None  # rather than drawn at random; by default, only in a closed loop
     rounds: int = 1  # each of which waits for what the one before brings
     has_hotspot: bool = False  # at host 0
 
@@ -100,7 +100,7 @@ def hotspot(asked: Asked) -> Flows:
 
 
 def incast(asked: Asked) -> Flows:
-    """A share of the hosts, drawn by lot, send only to host 0. The others are its victims, and send to any other."""
+    """A share of the hosts, drawn at random, send only to host 0. The others are its victims, and send to any other."""
     others = asked.network.hosts - 1
     culprits = 1 + np.random.default_rng(asked.seed).permutation(others)[: math.ceil(_share(asked, 0.25) * others)]
     return _around_hotspot(asked, np.isin(asked.hosts, culprits).astype(np.float64))
@@ -146,7 +146,7 @@ Pattern = Callable[[Array], Flows]
 def pattern_named(text: str, network: Network, seed: int) -> Pattern:
     """`text` is a pattern's name, with `:NUMBER` where it takes one, or a CSV file."""
     name, _, argument = text.partition(":")
-    bare = "".join(filter(str.isalpha, name.casefold()))
+    bare = "".join(filter(str.isalnum, name.casefold()))  # `shift2` is not `shift`
     found = {known.replace("-", ""): each for known, each in PATTERNS.items()}.get(_ALSO.get(bare, bare))
     if not found or "." in name or "/" in name:
         if text != "-" and "." not in text and not os.path.lexists(text):

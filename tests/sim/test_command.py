@@ -71,6 +71,8 @@ def test_bad_settings_end_with_a_message(cli, tmp_path, arguments, cause):
         ({"cycles": 10**12}, "cycles must be"),
         ({"seed": -1}, "seed must be"),
         ({"traffic": "zigzag"}, "there is no traffic"),
+        ({"traffic": "shift2"}, "there is no traffic"),
+        ({"dump": "fabric"}, "has its own cabling"),
         ({"traffic": "shift:16"}, "no host sends"),
         ({"traffic": "shift:inf"}, "whole number"),
         ({"traffic": "hotspot:2"}, "between 0 and 1"),
@@ -90,6 +92,14 @@ def test_bad_settings_end_with_a_message(cli, tmp_path, arguments, cause):
 def test_settings_that_make_no_sense_are_refused(options, cause):
     with pytest.raises(routegen.InputError, match=cause):
         routegen.simulate("torus:4x4", **options)
+
+
+def test_a_classs_load_may_be_a_percentage():
+    assert routegen.TrafficClass.parse("a:30%,load=1%") == routegen.TrafficClass("a", 30, load=0.01)
+
+
+def test_large_networks_run_long_enough_to_show_saturation():
+    assert routegen.simulate("hypercube:15", loads=()).cycles == 2000
 
 
 def test_ctrl_c_ends_runs_on_other_threads():

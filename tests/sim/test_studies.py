@@ -94,11 +94,11 @@ def test_victims_of_a_hotspot_need_set_aside_queues(tree):
 
 
 def test_set_aside_queues_are_freed_when_the_tree_is_gone(tree):
-    delivered, _, machine = watched(TableNetwork(tree), Router(set_aside=2), "incast", each=50)
+    delivered, _, simulator = watched(TableNetwork(tree), Router(set_aside=2), "incast", each=50)
     assert len(delivered) == 50 * 128
-    assert machine.state.ports["sent"][machine.state.ports["peer"] == np.arange(len(machine.state.ports))].any()
-    assert not machine.steering.own["held"].any()
-    assert (machine.steering.own["signal"] == FREE).all() and (machine.steering.ahead["signal"] == FREE).all()
+    assert simulator.state.ports["sent"][simulator.state.ports["peer"] == np.arange(len(simulator.state.ports))].any()
+    assert not simulator.steering.own["held"].any()
+    assert (simulator.steering.own["signal"] == FREE).all() and (simulator.steering.ahead["signal"] == FREE).all()
 
 
 def test_classes_are_refused_where_they_would_undo_the_routings_lanes():
@@ -141,12 +141,12 @@ def test_opensm_applies_the_exported_classes(opensm, cli, tmp_path):
 @pytest.mark.parametrize("shape", [((2,) * 5, False), ((5, 4), True), ((8, 6), True), ((4, 4), False)])
 @pytest.mark.parametrize("kind", [{"buffer_flits": 16}, {"switching": "wormhole", "buffer_flits": 2}])
 @pytest.mark.parametrize("traffic", ["uniform", "far"])
-def test_adaptive_paths_are_minimal_and_never_freeze(shape, kind, traffic):
+def test_adaptive_paths_are_minimal_and_never_deadlock(shape, kind, traffic):
     network, runs = GridNetwork(*shape, 100), []
     for lanes in (0, 1, 2):
-        delivered, deadlock, machine = watched(network, Router(adaptive_lanes=lanes, **kind), traffic, 1, each=150)
+        delivered, deadlock, simulator = watched(network, Router(adaptive_lanes=lanes, **kind), traffic, 1, each=150)
         assert not deadlock
-        runs.append((delivered.keys(), machine.state.ports["sent"]))
+        runs.append((delivered.keys(), simulator.state.ports["sent"]))
     assert runs[0][0] == runs[1][0] == runs[2][0]
     assert runs[0][1].sum() == runs[1][1].sum() == runs[2][1].sum()
     assert traffic == "far" or (runs[0][1] != runs[1][1]).any()

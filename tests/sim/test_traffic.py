@@ -59,6 +59,62 @@ def test_each_round_of_an_all_reduce_waits_for_the_one_before():
     assert point.completion_us == pytest.approx(point.completion * 0.02048)
 
 
+@pytest.mark.parametrize(("message", "flits"), [(1, 1), (256, 1), (257, 2), (2048, 8), (2049, 9), (5000, 20)])
+@pytest.mark.parametrize("traffic", ["all-to-all", "uniform", "shift"])
+def test_time_and_rate_are_for_the_bytes_that_were_asked_for(traffic, message, flits):
+    (point,) = routegen.simulate("mesh:2", traffic, message=message).points
+    assert point.completion == 2 * 3 + 3 * 1 + flits
+    assert point.gbps == pytest.approx(8 * message / point.completion_us / 1000)
+    assert point.packet_hops == 3 * point.packets == 3 * 2 * -(-flits // 8)
+
+
+def test_a_small_all_reduce_sends_small_pieces():
+    (point,) = routegen.simulate("torus:8", "all-reduce", message=8 * 300).points
+    assert point.completion == 14 * (2 * 3 + 3 * 1 + 2)
+    assert point.gbps == pytest.approx(8 * 14 * 300 / point.completion_us / 1000)
+
+
+def test_a_message_is_no_longer_if_a_host_may_pick_itself():
+    assert sum(pairs("uniform", message=15 * PACKET, to_self=True).values()) == 16 * 15
+
+
+@pytest.mark.parametrize("kind", [{}, {"adaptive_lanes": 1}, {"output_flits": 16}])
+@pytest.mark.parametrize("message", [300, PACKET + 1, PACKET + 700])
+def test_short_packets_do_not_break_up_a_rings_bubble(kind, message):
+    router = Router(buffer_flits=16, **kind)
+    delivered, deadlock, simulator = watched(GridNetwork((9, 5), True, 100), router, "all-to-all", message=message)
+    assert not deadlock and len(delivered) == 45 * 44 * -(-message // PACKET)
+    assert (simulator.state.lanes["credits"] == 16).all()
+
+
+def test_short_packets_leave_set_aside_queues_empty():
+    network = TableNetwork(routegen.route(routegen.generate("fattree2:4x2"), "updown"))
+    _, deadlock, simulator = watched(network, Router(set_aside=2), "incast:0.5", message=20 * PACKET + 1)
+    assert not deadlock and simulator.steering.own["outlet"].any() and not simulator.steering.own["held"].any()
+
+
+def test_rates_are_for_each_host_that_sends_in_any_class(tmp_path):
+    def run(first, second, more="", **options):
+        classes = []
+        for name, rows in (("a", first), ("b", second)):
+            (tmp_path / f"{name}.csv").write_text(rows)
+            classes.append(f"{name}:1,traffic={tmp_path / name}.csv{more}")
+        found = routegen.simulate("mesh:4", classes=classes, **options)
+        assert "uniform" not in found.traffic
+        (point,) = found.points
+        return point.offered, point.accepted, *(each.accepted for each in point.classes), point.classes[0].part
+
+    def near(*values):
+        return pytest.approx(values, rel=0.03)
+
+    long = {"cycles": 200_000}
+    assert run("0,1,1", "2,3,1", ",load=1", **long) == near(1, 1, 1, 1, 0.5)
+    assert run("0,1,1", "2,3,1", loads=0.6, **long) == near(0.6, 0.6, 0.6, 0.6, 0.5)
+    assert run("0,1,1", "0,1,1", loads=0.6, **long) == near(0.6, 0.6, 0.3, 0.3, 0.5)
+    assert run("0,1,1\n2,3,1", "0,1,1", ",load=1", **long) == near(2, 1, 0.75, 0.5, 0.75)
+    assert run("0,1,1", "2,3,1", message=1e6)[1:] == near(1, 1, 1, 0.5)
+
+
 def test_a_matrix_gives_amounts_and_rates(tmp_path):
     network = TableNetwork(routegen.route(routegen.generate("fattree2:2x2")))
     (tmp_path / "t.csv").write_text("from;to;bytes\r\nHOST00000;host0000[23];4096\r\nhost00001;*;1\r\n")

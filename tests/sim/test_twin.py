@@ -87,8 +87,23 @@ def test_on_tables_with_mixed_speeds_delays_and_lanes(kind, tmp_path_factory, se
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@given(seeds)
+def test_with_messages_that_end_in_short_packets(kind, seed):
+    rng = random.Random(seed)
+    fabric = random_fabric(rng, 5)
+    assume(len(fabric.hosts) > 1)
+    network, router = TableNetwork(shortest_paths(fabric, seed)), random_router(rng, kind)
+    message, traffic = rng.randint(1, 12 * 256), rng.choice(["all-to-all", "uniform", "shift:1"])
+    delivered, deadlock, _ = watched(network, router, traffic, seed=seed, message=message)
+    assume(not deadlock)
+    messages = network.hosts * (network.hosts - 1 if traffic == "all-to-all" else 1)
+    assert sum(router.packet_flits - packet.short_by for packet in delivered) == messages * math.ceil(message / 256)
+    assert table_twin(network, router).run(delivered) == delivered
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(4))
-def test_both_freeze_with_the_same_packets_delivered(kind, seed):
+def test_both_deadlock_with_the_same_packets_delivered(kind, seed):
     fabric, router = routegen.generate("torus:7", hosts=2), random_router(random.Random(seed), kind)
     options = {"traffic": "shift:6", "load": 1, "seed": seed, "each": 40}
     everything, none, _ = watched(TableNetwork(routegen.route(fabric, "updown")), router, **options)

@@ -87,19 +87,19 @@ def test_a_slow_cable_limits_throughput_and_sets_the_units():
 
 
 @pytest.mark.parametrize("switching", SWITCHING)
-def test_opensms_minhop_freezes_a_ring_in_a_loop_that_verify_reports(opensm, tmp_path, switching):
+def test_opensms_minhop_deadlocks_a_ring_in_a_loop_that_verify_reports(opensm, tmp_path, switching):
     fabric = routegen.generate("torus:7", hosts=2)
     with Subnet(fabric, tmp_path) as subnet:
         subnet.keep_lids()
         assert subnet.start_opensm("-R", "minhop", "-D", "0x43")
     routing = routegen.read_tables(fabric, tmp_path / "opensm-lfts.dump")
     reported = [{(step.leaves, step.enters) for step in finding.cycle} for finding in routegen.verify(routing).findings]
-    frozen = [
+    deadlocked = [
         {(each.leaves, each.enters) for each in routegen.simulate(routing, t, 1, router=Router(switching)).deadlock}
         for t in ("uniform", "shift:6", "shift:-6")
     ]
-    assert all(cycle in reported for cycle in frozen)
-    assert frozen[1] != frozen[2]
+    assert all(cycle in reported for cycle in deadlocked)
+    assert deadlocked[1] != deadlocked[2]
 
 
 @pytest.mark.parametrize("kind", [{}, {"switching": "wormhole", "buffer_flits": 3}, {"set_aside": 2}])
@@ -108,13 +108,13 @@ def test_each_wait_of_a_deadlock_is_a_dependency_that_the_verifier_knows(kind, s
     routing = shortest_paths(routegen.generate("torus:6x5", hosts=3), seed)
     graph, fabric, known = routing.graph, routing.fabric, walk_tables(routing, Counted.NO_SWITCHES).turn_lanes
     channel = {fabric.port_label(fabric.exit_of(each)): each for each in range(graph.channels)}
-    _, deadlock, machine = watched(TableNetwork(routing), Router(**kind), load=1, seed=seed, each=2000)
+    _, deadlock, simulator = watched(TableNetwork(routing), Router(**kind), load=1, seed=seed, each=2000)
     cycle = list(dict.fromkeys(channel[each.leaves] for each in deadlock))
     assert len(cycle) >= 4
     for held, wanted in zip(cycle, np.roll(cycle, -1), strict=True):
         assert graph.dst[held] == graph.src[wanted]
         assert known[graph.turn[held] + wanted]
-    assert (machine.state.queues["stock"] > 0).any()
+    assert (simulator.state.queues["buffered"] > 0).any()
 
 
 @pytest.mark.parametrize(

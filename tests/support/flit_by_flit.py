@@ -1,4 +1,4 @@
-"""The simulator's naive twin: every flit and credit is an object, and every link is looked at in every tick."""
+"""The simulator's naive twin: every flit and credit is an object, and every link is visited in every tick."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ class Packet(NamedTuple):
     destination: int
     created: int
     step: int = -1  # of a broadcast's tree
+    short_by: int = 0  # flits, if it ends a message
 
 
 @dataclass(eq=False)
@@ -79,8 +80,11 @@ class Twin:
             self.buffers.append(buffer)
         return lane
 
+    def flits(self, packet):
+        return self.router.packet_flits - packet.short_by
+
     def offer(self, buffer, packet, ready):
-        buffer.flits += [(packet, index, ready) for index in range(self.router.packet_flits)]
+        buffer.flits += [(packet, index, ready) for index in range(self.flits(packet))]
 
     def wish(self, buffer):
         packet = buffer.flits[0][0]
@@ -93,10 +97,10 @@ class Twin:
         return self.staged.get(lane, lane), room
 
     def can_send(self, buffer, lane, room, now):
-        _, index, ready = buffer.flits[0]
+        packet, index, ready = buffer.flits[0]
         whole = not self.router.wormhole and index == 0
-        need = room * self.router.packet_flits if whole else 1
-        dry = (self.router.packet_flits - 1) * max(buffer.period - lane.link.period, 0) * whole
+        need = room * self.flits(packet) if whole else 1
+        dry = (self.flits(packet) - 1) * max(buffer.period - lane.link.period, 0) * whole
         credited = not lane.buffer or sum(time <= now for time in lane.credits) >= need
         return credited and lane.owner in (None, buffer) and max(ready + dry, buffer.free, lane.free) <= now
 
@@ -144,7 +148,7 @@ class Twin:
 
     def stage(self, buffer, lane, now):
         """A packet's way into an output buffer is its own, so it is booked at once, and its flits follow."""
-        flits, pace = self.router.packet_flits, min(buffer.period, lane.link.period)
+        flits, pace = self.flits(buffer.flits[0][0]), min(buffer.period, lane.link.period)
         packet, lane.last = buffer.flits[0][0], buffer.order
         buffer.free = now + flits * pace + self.router.packet_gap * self.ticks
         for index in range(flits):
@@ -164,7 +168,7 @@ class Twin:
         if lane.buffer:
             lane.credits.popleft()
             lane.buffer.flits.append((packet, index, now + link.delay))
-        if index == self.router.packet_flits - 1:
+        if index == self.flits(packet) - 1:
             buffer.free = lane.free = link.busy + self.router.packet_gap * self.ticks
             lane.owner, lane.last, link.turn = None, buffer.order, link.turn + 1
             if not lane.buffer:

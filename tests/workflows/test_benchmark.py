@@ -12,7 +12,7 @@ import routegen
 from routegen.engines import ENGINES
 from routegen.fabric.failures import without
 from routegen.formats import lfts
-from routegen.report.comparison import remarks
+from routegen.report.benchmark import remarks
 from routegen.runtime.limits import NO_ROUTE
 from routegen.workflows import timed_engines
 from tests.conftest import ROOT

@@ -7,7 +7,7 @@ from routegen.runtime.compiled import helper, method
 from routegen.sim.kernel.events import next_woken, wake
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import HOST, NEVER, NONE, TO_SWITCH, Rules, State
-from routegen.sim.kernel.steering import Steering, credited_at, request, routed_lane
+from routegen.sim.kernel.steering import Steering, credited_at, request, room_needed, routed_lane
 
 
 class _Adaptive(NamedTuple):
@@ -23,7 +23,7 @@ class Adaptive(Steering, _Adaptive):
     def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
         queue = state.queues[index]
         queue["out"] = NONE
-        wake(state, queue["port"], max(state.meter[0]["now"], queue["free"]))
+        wake(state, queue["port"], max(state.counters[0]["now"], queue["free"]))
 
     @method
     def before_sending(self, state: State, rules: Rules, routes: Routes) -> None:
@@ -34,7 +34,7 @@ class Adaptive(Steering, _Adaptive):
             woken = next_woken(state, base + size)
 
     @method
-    def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:
+    def after_packet(self, state: State, rules: Rules, index: int, out: int, flits: int) -> None:
         wake(state, state.lanes[out]["port"], state.lanes[out]["free"])
 
     @method
@@ -45,7 +45,7 @@ class Adaptive(Steering, _Adaptive):
 @helper
 def _allocate(adaptive: Adaptive, state: State, rules: Rules, routes: Routes, base: int, queues: int) -> None:
     """Give lanes to the heads of one switch's queues, round robin."""
-    now, first, soonest = state.meter[0]["now"], adaptive.turn[base], NEVER
+    now, first, soonest = state.counters[0]["now"], adaptive.turn[base], NEVER
     for each in range(first, first + queues):
         index = base * rules.width + each - queues * (each >= queues)
         queue = state.queues[index]
@@ -63,13 +63,14 @@ def _allocate(adaptive: Adaptive, state: State, rules: Rules, routes: Routes, ba
 
 @helper
 def _open_at(lane: Record, need: int) -> int:
+    """When a lane that no queue waits for is free and has `need` credits."""
     return max(credited_at(lane, need), int(lane["free"])) if lane["waiters"] == NONE else NEVER
 
 
 @helper
 def _choose(adaptive: Adaptive, state: State, rules: Rules, routes: Routes, index: int) -> tuple[int, int]:
     """The best lane that is open now, or else `NONE` and when one will be."""
-    now, queue = state.meter[0]["now"], state.queues[index]
+    now, queue = state.counters[0]["now"], state.queues[index]
     inlet, packet = state.ports[queue["port"]], state.packets[queue["head"]]
     if inlet["kind"] != HOST and not packet["escaped"]:
         packet["level"] = routes.level_from_switch(inlet["place"], packet["address"])
@@ -77,7 +78,7 @@ def _choose(adaptive: Adaptive, state: State, rules: Rules, routes: Routes, inde
     routed = state.lanes[escape]["port"]
     between_switches = state.ports[routed]["kind"] == TO_SWITCH
     # A worm that queued behind another would lose its way to the escape lanes, so it takes only an empty lane.
-    need = rules.buffer_flits if rules.span < rules.packet_flits else rules.span
+    need = rules.buffer_flits if rules.span < rules.packet_flits else room_needed(rules, queue)
     first, end = (inlet["base"], inlet["base"] + inlet["size"]) if between_switches else (routed, routed + 1)
     best, best_cost, soonest = NONE, 0, NEVER
     for port in range(first, first if between_switches and packet["escaped"] else end):
@@ -94,12 +95,12 @@ def _choose(adaptive: Adaptive, state: State, rules: Rules, routes: Routes, inde
             if when <= now and (best == NONE or cost < best_cost):
                 best, best_cost = out, cost
     if best != NONE:
-        queue["need"] = rules.span
+        queue["need"] = room_needed(rules, queue)
         return best, now
 
     if index - queue["port"] * rules.width >= adaptive.escape_lanes and inlet["kind"] != HOST:
         # From an adaptive lane it enters the escape ring anew, even in the same dimension.
-        queue["need"] = rules.span << routes.needs_bubble(inlet["size"] - 1, routed - inlet["base"])
+        queue["need"] = room_needed(rules, queue) << routes.needs_bubble(inlet["size"] - 1, routed - inlet["base"])
     when = _open_at(state.lanes[escape], queue["need"])
     if when > now:
         return NONE, min(soonest, when)

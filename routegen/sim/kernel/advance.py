@@ -1,6 +1,7 @@
-"""The clock. In each tick credits arrive, then flits, and then the ports that were woken are served in order.
+"""The main loop. In each tick credits arrive, then flits, and then the ports that were woken are served in order.
 
-All that one switch does reaches another a tick later at the soonest, so results do not depend on who holds which.
+All that one switch does reaches another a tick later at the soonest. So results depend neither on the order of the
+switches nor on which MPI rank holds which. `state.py` says what the arrays hold.
 """
 
 from routegen.runtime.arrays import Array, Record
@@ -12,14 +13,17 @@ from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, NEVER, NONE, OUTPUT_BUFFER, TO_HOST, Rules, State
 from routegen.sim.kernel.steering import Steering, credited_at, withdraw
 
-_AHEAD = 12
+_AHEAD = 12  # how far ahead records are prefetched, in events or in words of the wheel
 
 
 @kernel
 def start(state: State, rules: Rules, routes: Routes, steering: Steering, first: int) -> int:
-    """Give sources their first packets, from the one numbered `first` until room runs short. Returns the next."""
+    """Put each source's first packet into its host's queue, and request a lane for it.
+
+    It begins at `state.sources[first]`, and stops early if an array is nearly full. Returns the next source to start.
+    """
     for each in range(first, len(state.sources)):
-        if state.meter[0]["budget"] <= 0:
+        if state.counters[0]["budget"] <= 0:
             return each
         _next_head(state, rules, routes, steering, state.sources[each]["port"] * rules.width + each % rules.groups)
     return len(state.sources)
@@ -27,27 +31,31 @@ def start(state: State, rules: Rules, routes: Routes, steering: Steering, first:
 
 @kernel
 def advance(state: State, rules: Rules, routes: Routes, steering: Steering, arbiter: Arbiter, until: int) -> None:
-    """Run to the tick before `until`, or until the budget of sends is spent. A later call goes on from there."""
-    meter, alarms = state.meter[0], state.alarms
-    while meter["now"] < until:
-        now = meter["now"]
-        if meter["steered"] < now:
-            meter["steered"] = now
+    """Simulate up to the tick before `until`, changing `state` in place and appending deliveries to `state.log`.
+
+    `routes` gives each packet's next port, `steering` is the kind of switch, and `arbiter` picks among a link's lanes.
+    It returns early when the budget of sends is spent or an array is nearly full. A later call goes on from there.
+    """
+    counters, wakeups = state.counters[0], state.wakeups
+    while counters["now"] < until:
+        now = counters["now"]
+        if counters["arrivals_taken"] < now:
+            counters["arrivals_taken"] = now
             _take_credits(state, steering, now)
             _take_flits(state, rules, routes, steering, now)
             steering.before_sending(state, rules, routes)
-        slot = unsigned(now & (len(alarms) - 1))
-        for each in range(alarms.shape[1]):
+        slot = unsigned(now & (len(wakeups) - 1))
+        for each in range(wakeups.shape[1]):
             word = unsigned(each)
-            if _is_large(state) and each + _AHEAD < alarms.shape[1]:
-                _prefetch_ports(state, rules, alarms[slot], each)
-            while alarms[slot, word]:
-                if meter["budget"] <= 0:
+            if _is_large(state) and each + _AHEAD < wakeups.shape[1]:
+                _prefetch_ports(state, rules, wakeups[slot], each)
+            while wakeups[slot, word]:
+                if counters["budget"] <= 0:
                     return
-                bits = alarms[slot, word]
-                alarms[slot, word] = bits & (bits - 1)
+                bits = wakeups[slot, word]
+                wakeups[slot, word] = bits & (bits - 1)
                 _serve(state, rules, routes, steering, arbiter, each * 64 + lowest_bit(bits), now)
-        meter["now"] = now + 1
+        counters["now"] = now + 1
 
 
 @helper
@@ -79,6 +87,7 @@ def _prefetch_ports(state: State, rules: Rules, woken: Array, word: int) -> None
 
 @helper
 def _take_credits(state: State, steering: Steering, now: int) -> None:
+    """Add this tick's credits to their lanes, and wake the ports where a queue waits for them."""
     slot = unsigned(now & (state.pending.shape[1] - 1))
     for each in range(state.pending[CREDITS, slot]):
         if _is_large(state) and each + _AHEAD < state.pending[CREDITS, slot]:
@@ -97,52 +106,56 @@ def _take_credits(state: State, steering: Steering, now: int) -> None:
 
 @helper
 def _take_flits(state: State, rules: Rules, routes: Routes, steering: Steering, now: int) -> None:
+    """Add this tick's flits to their queues, and route each packet that is now the head of its queue."""
     slot = unsigned(now & (state.pending.shape[1] - 1))
     for each in range(state.pending[FLITS, slot]):
         if _is_large(state) and each + _AHEAD < state.pending[FLITS, slot]:
             _prefetch_arrival(state, rules, state.events[FLITS, slot, each + _AHEAD])
         event = state.events[FLITS, slot, unsigned(each)]
         queue = state.queues[unsigned(event["target"])]
-        starved = not queue["stock"]
-        queue["stock"] += event["count"]
+        starved = not queue["buffered"]
+        queue["buffered"] += event["count"]
         queue["last"] = now + (event["count"] - 1) * event["period"]
         if event["packet"] == NONE:
             if starved:
                 wake(state, state.lanes[queue["out"]]["port"], now)
         elif enqueue(state, queue, event["packet"]):
-            queue["left"] = rules.packet_flits
+            queue["left"] = state.packets[unsigned(event["packet"])]["flits"]
             steering.steer(state, rules, routes, wide(event["target"]))
     state.pending[FLITS, slot] = 0
 
 
 @helper
 def _next_head(state: State, rules: Rules, routes: Routes, steering: Steering, index: int) -> None:
+    """Route the packet that is next in a queue. A host makes one first, if its queue is empty."""
     queue = state.queues[unsigned(index)]
     if state.ports[unsigned(queue["port"])]["kind"] == HOST:
         if queue["head"] == NONE:
             refill(state, rules, routes, index)
         if queue["head"] != NONE:
-            queue["stock"] = rules.packet_flits
+            queue["buffered"] = state.packets[unsigned(queue["head"])]["flits"]
             queue["free"] = max(queue["free"], state.packets[unsigned(queue["head"])]["ready"])
     if queue["head"] != NONE:
-        queue["left"] = rules.packet_flits
+        queue["left"] = state.packets[unsigned(queue["head"])]["flits"]
         steering.steer(state, rules, routes, index)
 
 
 @helper
 def _able_at(state: State, rules: Rules, queue: Record, lane: Record, period: int) -> int:
     """When a queue can send on a lane, as far as is known. A faster link waits until it cannot run dry."""
-    if not queue["stock"]:
+    if not queue["buffered"]:
         return NEVER
     inflow = state.ports[unsigned(queue["port"])]["period"]
-    stocked = queue["last"] - (queue["stock"] - 1) * inflow + (rules.span - 1) * max(inflow - period, 0)
-    return int(max(stocked, queue["free"], lane["free"], credited_at(lane, queue["need"])))
+    lead = (min(rules.span, queue["left"]) - 1) * max(inflow - period, 0)
+    arrived = queue["last"] - (queue["buffered"] - 1) * inflow + lead
+    return int(max(arrived, queue["free"], lane["free"], credited_at(lane, queue["need"])))
 
 
 @helper
 def _serve(
     state: State, rules: Rules, routes: Routes, steering: Steering, arbiter: Arbiter, port: int, now: int
 ) -> None:
+    """Arbitrate for one port: round robin among the queues that can send on each lane, and then among the lanes."""
     link = state.ports[unsigned(port)]
     if link["busy"] > now:
         wake(state, port, link["busy"])
@@ -180,27 +193,29 @@ def _keeps_up(supply: Record, count: int, inflow: int, period: int, now: int) ->
 def _send(
     state: State, rules: Rules, routes: Routes, steering: Steering, index: int, port: int, number: int, now: int
 ) -> None:
-    """Send the longest train of the queue's head that needs no break."""
+    """Send the longest train of the queue's head that needs no break, on lane `number`, and return its credits."""
     out = port * rules.width + number
     queue, lane, link = state.queues[unsigned(index)], state.lanes[unsigned(out)], state.ports[unsigned(port)]
     inlet, packet, period, flits = state.ports[unsigned(queue["port"])], queue["head"], link["period"], queue["left"]
     if rules.span < rules.packet_flits:
-        flits = min(flits, _keeps_up(queue, queue["stock"], inlet["period"], period, now))
+        flits = min(flits, _keeps_up(queue, queue["buffered"], inlet["period"], period, now))
         flits = min(flits, _keeps_up(lane, lane["credits"], lane["period"], period, now))
     pace = min(period, inlet["period"]) if link["kind"] == OUTPUT_BUFFER else period  # a buffer takes all that comes
     end = now + flits * pace
-    state.meter[0]["budget"] -= 1
+    length = state.packets[unsigned(packet)]["flits"]
+    credits = rules.packet_flits if rules.whole_slots else flits
+    state.counters[0]["budget"] -= 1
     if inlet["kind"] != HOST:
         upstream = index + (inlet["peer"] - queue["port"]) * rules.width
-        post(state, CREDITS, now + inlet["credit_delay"], upstream, NONE, flits, pace)
+        post(state, CREDITS, now + inlet["credit_delay"], upstream, NONE, credits, pace * flits // credits)
     if link["kind"] != TO_HOST:
-        lane["credits"] -= flits
-        head = packet if queue["left"] == rules.packet_flits else NONE
+        lane["credits"] -= credits
+        head = packet if queue["left"] == length else NONE
         post(state, FLITS, now + link["delay"], link["peer"] * rules.width + number, head, flits, period)
     if link["kind"] != OUTPUT_BUFFER:
         link["busy"] = end
     link["sent"] += flits
-    queue["stock"] -= flits
+    queue["buffered"] -= flits
     queue["left"] -= flits
     if queue["left"]:
         lane["owner"], link["turn"] = index, number
@@ -208,10 +223,12 @@ def _send(
 
     lane["owner"], lane["turn"], link["turn"] = NONE, index, number + 1
     queue["free"] = end + rules.gap
+    if length < rules.packet_flits and link["kind"] < OUTPUT_BUFFER:
+        state.counters[0]["short_by"] += rules.packet_flits - length
     lane["free"] = now if link["kind"] == OUTPUT_BUFFER else queue["free"]
     queue["head"] = NONE if packet == queue["tail"] else state.packets[unsigned(packet)]["next"]
     withdraw(state, link, lane, index)
-    steering.after_packet(state, rules, index, out)
+    steering.after_packet(state, rules, index, out, wide(length))
     prompted = NONE
     if link["kind"] == TO_HOST:
         prompted = take_in(state, rules, routes, link, state.packets[unsigned(packet)], end + link["delay"])

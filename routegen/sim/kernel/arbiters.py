@@ -1,4 +1,4 @@
-"""Which lane of a link sends next, given a bit for each lane that could."""
+"""VL arbitration: which lane of a link sends next, given a bit in `able` for each lane that could."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ HIGH, LOW = range(2)
 
 
 class WeightedTables(NamedTuple):
-    """InfiniBand's two arbitration tables. Weights and the limit are in packets."""
+    """InfiniBand's VL arbitration tables of high and low priority. Weights and the limit are in packets."""
 
     lane: Ints  # [priority, entry]
     weight: Ints
@@ -40,6 +40,7 @@ class WeightedTables(NamedTuple):
 
 @helper
 def _next_of(tables: WeightedTables, port: int, priority: int, able: int) -> int:
+    """The next lane of one table, by weighted round robin."""
     entry, used = tables.entry[port, priority], tables.used[port, priority]
     while used >= tables.weight[priority, entry] or not able >> tables.lane[priority, entry] & 1:
         entry, used = (entry + 1) % tables.lane.shape[1], 0

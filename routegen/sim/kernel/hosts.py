@@ -17,7 +17,10 @@ from routegen.sim.kernel.state import NEVER, NONE, UNICAST, Rules, State
 
 @helper
 def _uniform(source: Record) -> float:
-    """SplitMix64, in [0, 1). Each source has its own stream, so results do not depend on who simulates it."""
+    """A number in [0, 1), by SplitMix64 (Steele, Lea and Flood, OOPSLA 2014).
+
+    Each source has its own stream, so results do not depend on which MPI rank simulates it.
+    """
     source["random"] += np.uint64(0x9E3779B97F4A7C15)
     mixed = source["random"]
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -26,7 +29,8 @@ def _uniform(source: Record) -> float:
 
 
 @helper
-def _destination(state: State, rules: Rules, source: Record) -> int:
+def _next_packet(state: State, rules: Rules, source: Record) -> tuple[int, int]:
+    """The destination and the flits of a source's next packet, by binary search in its rows."""
     low, high = source["first_row"], source["end_row"] - 1
     total = state.rows[high]["start"] + state.rows[high]["weight"]
     position = source["made"] % total if source["in_order"] else _uniform(source) * total
@@ -39,11 +43,17 @@ def _destination(state: State, rules: Rules, source: Record) -> int:
     choices = row["count"] - (inside and not rules.to_self)
     # Counting on from its own place leaves the sender for last, and spreads hosts that all go in order.
     offset = min(int((position - row["start"]) * choices / row["weight"]), choices - 1) + (own + 1) * inside
-    return int(row["first"] + offset - row["count"] * (offset >= row["count"]))
+    flits = rules.packet_flits
+    if rules.closed:
+        before = int(position - row["start"]) if source["in_order"] else source["made"]
+        if (before + 1) % row["message_packets"] == 0:
+            flits = row["last_flits"]
+    return int(row["first"] + offset - row["count"] * (offset >= row["count"])), flits
 
 
 @helper
 def _make(state: State, routes: Routes, queue: Record, host: int, destination: int, group: int) -> Record:
+    """Append a new packet to a host's queue, addressed and with the SL of its path."""
     index = new_packet(state)
     enqueue(state, queue, index)
     packet = state.packets[index]
@@ -70,6 +80,7 @@ def _fan_out(
         else:
             continue
         packet = _make(state, routes, queue, host, child, 0)
+        packet["flits"] = rules.packet_flits
         packet["source"], packet["step"], packet["created"], packet["ready"] = root, below, created, ready
 
 
@@ -84,12 +95,16 @@ def refill(state: State, rules: Rules, routes: Routes, index: int) -> None:
     if source["made"] >= source["budget"]:
         return
     if rules.closed:
-        due = max(queue["free"], state.meter[0]["now"])
+        due = max(queue["free"], state.counters[0]["now"])
         if source["round"]:
             surplus = source["received"] - source["made"] // source["round"] * source["round"]
             if surplus < 0:
                 return
-            due = max(due, source["last_received"] - surplus * rules.packet_flits * port["period"])
+            # The round's last packet was in before the surplus ones, of which one in each round may be short.
+            short_by = (
+                surplus // source["round"] * (rules.packet_flits - state.rows[source["end_row"] - 1]["last_flits"])
+            )
+            due = max(due, source["last_received"] - (surplus * rules.packet_flits - short_by) * port["period"])
     else:
         cycles = min(math.log(1 - _uniform(source)) * source["gap_scale"], NEVER)
         due = min(source["clock"] + (1 + int(cycles)) * rules.ticks, NEVER)
@@ -97,19 +112,21 @@ def refill(state: State, rules: Rules, routes: Routes, index: int) -> None:
     if rules.broadcast and _uniform(source) < rules.broadcast:
         _fan_out(state, rules, routes, queue, host, host, NEVER, due, due)
     else:
-        packet = _make(state, routes, queue, host, _destination(state, rules, source), group)
-        packet["source"], packet["created"], packet["ready"] = host, due, due
+        destination, flits = _next_packet(state, rules, source)
+        packet = _make(state, routes, queue, host, destination, group)
+        packet["source"], packet["created"], packet["ready"], packet["flits"] = host, due, due, flits
     source["made"] += 1
 
 
 @helper
 def take_in(state: State, rules: Rules, routes: Routes, link: Record, packet: Record, time: int) -> int:
     """Log a delivery that will be complete at `time`. Returns the host's queue that got a new head by it, if any."""
-    meter, source = state.meter[0], state.sources[link["host"] * rules.groups + packet["group"]]
-    entry = append(state, state.log, meter["logged"])
-    meter["logged"] += 1
+    counters, source = state.counters[0], state.sources[link["host"] * rules.groups + packet["group"]]
+    entry = append(state, state.log, counters["logged"])
+    counters["logged"] += 1
     entry["source"], entry["destination"], entry["delivered"] = packet["source"], source["rank"], time
     entry["created"], entry["group"], entry["step"] = packet["created"], packet["group"], packet["step"]
+    entry["flits"] = packet["flits"]
     source["received"] += 1
     source["last_received"] = time
     if packet["step"] <= 0 and not source["round"]:

@@ -13,12 +13,12 @@ from routegen.sim.kernel.state import NONE
 class TableRoutes(NamedTuple):
     """Places are switch indices, addresses are LIDs, and offsets are port numbers."""
 
-    ports: Bytes
+    ports: Bytes  # the linear forwarding tables (LFTs): [LID, switch] -> output port
     lid: Ints  # by host
     sender: Ints  # by host, then by switch: its row of `levels`
     receiver: Ints  # by LID: its column
-    levels: Bytes
-    sl2vl: Bytes  # empty if SL n runs on lane n
+    levels: Bytes  # the SL of each path
+    sl2vl: Bytes  # [switch, in port, out port, SL] -> VL; empty if SL n runs on lane n
     neighbour: Ints  # [switch, port]
     home: Ints  # by LID: its switch
     hops: Bytes  # between switches; empty unless routing is adaptive
@@ -74,10 +74,14 @@ def _steps(axis: Record, place: int, address: int) -> int:
 
 
 class GridRoutes(NamedTuple):
-    """Dimension order. Places and addresses are coordinates in bit fields. Each axis has a port up, then one down."""
+    """Dimension order. Places and addresses are coordinates in bit fields. Each axis has a port up, then one down.
 
-    axes: Records
-    axis_of_bit: Ints
+    Rings are kept free of deadlock by bubble flow control (Puente et al., ICPP 1999), in which a packet that enters one
+    needs room for two. Under wormhole switching they have a dateline and a second lane (Dally and Seitz, 1987).
+    """
+
+    axes: Records  # the size of each, its bit field, its first port, and whether it is a ring
+    axis_of_bit: Ints  # by bit of a place
     axis_of_port: Ints  # NONE for the two ports between a switch and its host, which come last
     datelines: bool  # rings are kept moving by a second lane, not by bubbles
 

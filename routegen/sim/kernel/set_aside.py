@@ -3,6 +3,8 @@
 Each input has a few more ports, whose queues are its set-aside queues. One is taken for a root, which is an output
 anywhere ahead, when the input's own queue grows behind that output, or when the next switch says that it has such a
 queue. That switch also says stop and go, and when its queue is free again.
+
+The method is that of RECN, regional explicit congestion notification (Duato et al., HPCA 2005).
 """
 
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from routegen.sim.kernel.state import CREDITS, HOST, NONE, SET_ASIDE, Rules, Sta
 from routegen.sim.kernel.steering import Steering, request, routed_lane, withdraw
 
 FREE, GO, STOP = range(3)
+# A congested output, the last signal that was sent about it, and the flits that are set aside for it.
 ROOT = np.dtype([("place", "i4"), ("outlet", "i2"), ("signal", "i2"), ("held", "i4")], align=True)
 
 
@@ -34,8 +37,8 @@ class SetAside(Steering, _SetAside):
         if _is_input(inlet):
             aside = _classify(self, state, rules, routes, index, out)
             if aside != NONE:
-                self.own[index, aside]["held"] += rules.packet_flits
-                queue["need"], out = rules.span, index + (1 + aside) * inlet["size"] * rules.width
+                self.own[index, aside]["held"] += queue["left"]
+                queue["need"], out = queue["left"], index + (1 + aside) * inlet["size"] * rules.width
         request(state, index, out)
 
     @method
@@ -58,7 +61,7 @@ class SetAside(Steering, _SetAside):
         return _stopped_by(self, state, routes, queue) != NONE
 
     @method
-    def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:
+    def after_packet(self, state: State, rules: Rules, index: int, out: int, flits: int) -> None:
         leaves = state.ports[state.queues[index]["port"]]["kind"] == SET_ASIDE
         side = index if leaves else out
         port = state.queues[side]["port"]
@@ -67,12 +70,12 @@ class SetAside(Steering, _SetAside):
         size = state.ports[port]["size"]
         copy = (port - state.ports[port]["base"]) // size
         root, inlet = self.own[side - copy * size * rules.width, copy - 1], state.ports[port - copy * size]
-        root["held"] -= rules.packet_flits * leaves
+        root["held"] -= flits * leaves
         signal = STOP if root["held"] >= self.threshold else GO if root["held"] else FREE
         if signal != root["signal"] and (signal == STOP or root["signal"] != FREE):
             root["signal"] = signal
             # A notice travels as credits do. Its negative count says which queue it is about, and the signal.
-            time, lane = state.meter[0]["now"] + inlet["credit_delay"], side + (inlet["peer"] - port) * rules.width
+            time, lane = state.counters[0]["now"] + inlet["credit_delay"], side + (inlet["peer"] - port) * rules.width
             post(state, CREDITS, time, lane, root["place"], -3 * copy + signal, root["outlet"])
 
     @method
@@ -91,6 +94,7 @@ def _is_input(port: Record) -> bool:
 
 @helper
 def _stopped_by(policy: SetAside, state: State, routes: Routes, queue: Record) -> int:
+    """The set-aside queue ahead that has told a queue's head to stop, or `NONE`."""
     for aside in range(policy.ahead.shape[1]):
         root = policy.ahead[queue["out"], aside]
         if root["signal"] == STOP and _hops_to(state, routes, queue, root) != NONE:
@@ -100,7 +104,11 @@ def _stopped_by(policy: SetAside, state: State, routes: Routes, queue: Record) -
 
 @kernel
 def find_stops(policy: SetAside, state: State, routes: Routes, queues: Array, found: Array) -> None:
-    """For each of some queues, the set-aside queue ahead that has told its head to stop, if one has."""
+    """Find the heads that the next switch has told to stop, for the search for a deadlock.
+
+    `queues` holds indices into `state.queues`. For each, `found` gets the number of the set-aside queue ahead that
+    stops its head, or `NONE`.
+    """
     for at in range(len(queues)):
         found[at] = _stopped_by(policy, state, routes, state.queues[queues[at]])
 
@@ -136,7 +144,7 @@ def _classify(policy: SetAside, state: State, rules: Rules, routes: Routes, inde
     lane = state.lanes[out]
     link = state.ports[lane["port"]]
     # An output that lacks credits is a branch of some tree, not its root.
-    congested = queue["stock"] > policy.threshold and lane["waiters"] != NONE and lane["credits"] >= rules.span
+    congested = queue["buffered"] > policy.threshold and lane["waiters"] != NONE and lane["credits"] >= rules.span
     if best == NONE and congested:
         best, new["place"], new["outlet"] = unused, link["place"], lane["port"] - link["base"]
     return best

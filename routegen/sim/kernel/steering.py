@@ -10,10 +10,16 @@ from routegen.sim.kernel.state import HOST, NEVER, OUTPUT_BUFFER, Rules, State
 
 
 @helper
+def room_needed(rules: Rules, queue: Record) -> int:
+    """The credits that a queue's head needs to start: one for each flit under cut-through, and one under wormhole."""
+    return rules.span if rules.whole_slots else int(min(rules.span, queue["left"]))
+
+
+@helper
 def routed_lane(state: State, rules: Rules, routes: Routes, queue: Record) -> int:
     """The lane that the routing gives a queue's head. Sets how many credits it needs there."""
     inlet, packet = state.ports[unsigned(queue["port"])], state.packets[unsigned(queue["head"])]
-    queue["need"] = rules.span
+    queue["need"] = room_needed(rules, queue)
     if inlet["kind"] == HOST:
         return int(queue["port"] * rules.width + packet["level"])
     came, goes = queue["port"] - inlet["base"], routes.exit_at(inlet["place"], packet["address"])
@@ -30,11 +36,12 @@ def request(state: State, index: int, out: int) -> None:
     link = state.ports[unsigned(lane["port"])]
     queue["out"], queue["next"], lane["waiters"] = out, lane["waiters"], index
     link["waiting"] += 1
-    wake(state, lane["port"], max(state.meter[0]["now"], queue["free"], link["busy"]))
+    wake(state, lane["port"], max(state.counters[0]["now"], queue["free"], link["busy"]))
 
 
 @helper
 def withdraw(state: State, link: Record, lane: Record, index: int) -> None:
+    """Take a queue off the list of those that wait for a lane."""
     link["waiting"] -= 1
     after = state.queues[unsigned(index)]["next"]
     if lane["waiters"] == index:
@@ -67,11 +74,12 @@ class Steering:
 
     @method
     def holds_back(self, state: State, routes: Routes, queue: Record) -> bool:
+        """Whether a queue's head must wait even if it has credits."""
         return False
 
     @method
-    def after_packet(self, state: State, rules: Rules, index: int, out: int) -> None:
-        """A queue has sent its head's last flit."""
+    def after_packet(self, state: State, rules: Rules, index: int, out: int, flits: int) -> None:
+        """Queue `index` has sent the last of a packet's `flits` on lane `out`."""
 
     @method
     def takes_notice(self, event: Record) -> bool:
@@ -89,7 +97,7 @@ class _Stateless(NamedTuple):
 
 
 class InputBuffered(Steering, _Stateless):
-    pass
+    """The plain switch, with one FIFO for each lane of each input."""
 
 
 class OutputBuffered(Steering, _Stateless):
@@ -101,7 +109,7 @@ class OutputBuffered(Steering, _Stateless):
         inlet = state.ports[queue["port"]]
         to_buffer = inlet["size"] * rules.width
         if inlet["kind"] == OUTPUT_BUFFER:
-            queue["need"] = rules.span
+            queue["need"] = room_needed(rules, queue)
             request(state, index, index - to_buffer)
         else:
             request(state, index, routed_lane(state, rules, routes, queue) + to_buffer * (inlet["kind"] != HOST))

@@ -1,4 +1,8 @@
-"""A simulation under way: the kernel's state, the room that it needs, and the exchange with other ranks."""
+"""A simulation under way: the kernel's state, the room that it needs, and the exchange with other ranks.
+
+MPI ranks are synchronised conservatively: each runs ahead by the shortest delay of a cable between two ranks, its
+lookahead, and then swaps events with its neighbours.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +19,7 @@ from routegen.sim.kernel import state as records
 from routegen.sim.kernel.adaptive import Adaptive
 from routegen.sim.kernel.advance import advance, start
 from routegen.sim.kernel.arbiters import Arbiter, RoundRobin
-from routegen.sim.kernel.events import MARGIN, unpack
+from routegen.sim.kernel.events import MARGIN, receive_messages
 from routegen.sim.kernel.routes import GridRoutes
 from routegen.sim.kernel.set_aside import ROOT, SetAside
 from routegen.sim.kernel.state import HOST, NONE, Rules, State
@@ -23,15 +27,15 @@ from routegen.sim.kernel.steering import InputBuffered, OutputBuffered, Steering
 from routegen.sim.network import Network
 from routegen.sim.partition import Layout
 from routegen.sim.settings import Router
-from routegen.sim.sources import Workload, make_sources
+from routegen.sim.workload import Workload, make_sources
 
 _SENDS_PER_CALL = 1 << 20  # few enough for Ctrl-C to answer
 _LOG = 1 << 15
-_ALARM_WORDS = 1 << 23
+_WAKEUP_WORDS = 1 << 23
 _LONGEST_DELAY = 1 << 16
 
 
-class Machine:
+class Simulator:
     """`on_deliveries` is given each batch of `DELIVERY` records. Some are from a few cycles ahead of the clock."""
 
     def __init__(
@@ -58,6 +62,7 @@ class Machine:
             int(router.packet_flits),
             int(router.buffer_flits),
             1 if router.wormhole else int(router.packet_flits),
+            isinstance(self.routes, GridRoutes) and bool(self.routes.axes["wraps"].any()) and not router.wormhole,
             int(router.packet_gap) * network.ticks,
             network.ticks,
             network.hosts,
@@ -67,7 +72,7 @@ class Machine:
             float(workload.broadcast),
         )
         ports, hosts = layout.ports()
-        sources, rows, self.offers = make_sources(workload, router, hosts, network.ticks, team)
+        sources, rows, self.offer = make_sources(workload, router, hosts, network.ticks, team)
         sources["port"] = np.repeat(np.flatnonzero(ports["kind"] == HOST), groups)
         self.state = self._empty_state(ports, sources, rows)
         self.steering = self._steering(router, escape_lanes)
@@ -86,9 +91,9 @@ class Machine:
         longest = max(self.team.gather(max(int(ports[name].max(initial=1)) for name in ("delay", "credit_delay"))))
         if longest >= _LONGEST_DELAY:
             raise InputError(f"with these cable speeds, a hop can take at most {_LONGEST_DELAY // self.ticks:,} cycles")
-        slots, words, meter = 1 << longest.bit_length(), len(ports) // 64 + 1, np.zeros(1, records.METER)
-        horizon = 1 << min(max((_ALARM_WORDS // words).bit_length() - 1, 4), 8)
-        meter["spare"] = meter["steered"] = NONE
+        slots, words, counters = 1 << longest.bit_length(), len(ports) // 64 + 1, np.zeros(1, records.COUNTERS)
+        horizon = 1 << min(max((_WAKEUP_WORDS // words).bit_length() - 1, 4), 8)
+        counters["free_list"] = counters["arrivals_taken"] = NONE
         return State(
             ports,
             *self.layout.buffers(ports),
@@ -99,9 +104,9 @@ class Machine:
             np.zeros((2, slots), np.int32),
             np.zeros((horizon, words), np.int64),
             np.empty(_LOG, records.DELIVERY),
-            np.empty(4 * MARGIN, records.PARCEL),
+            np.empty(4 * MARGIN, records.RANK_MESSAGE),
             np.zeros(self.rules.lanes, np.int32),
-            meter,
+            counters,
         )
 
     def _steering(self, router: Router, escape_lanes: int) -> Steering:
@@ -115,12 +120,12 @@ class Machine:
         return OutputBuffered() if router.output_flits else InputBuffered()
 
     @property
-    def meter(self) -> Any:
-        return self.state.meter[0]
+    def counters(self) -> Any:
+        return self.state.counters[0]
 
     @property
     def now(self) -> int:
-        return int(self.meter["now"])
+        return int(self.counters["now"])
 
     def run_until(self, end: int) -> None:
         if end > MAX_TICKS:
@@ -136,18 +141,18 @@ class Machine:
         self._hand_over_log()
 
     def _hand_over_log(self) -> None:
-        self.on_deliveries(self.state.log[: self.meter["logged"]])
-        self.meter["logged"] = 0
+        self.on_deliveries(self.state.log[: self.counters["logged"]])
+        self.counters["logged"] = 0
 
     def _make_room(self) -> None:
-        meter = self.meter
-        if meter["budget"] > 0:
+        counters = self.counters
+        if counters["budget"] > 0:
             return
-        meter["budget"] = _SENDS_PER_CALL
+        counters["budget"] = _SENDS_PER_CALL
         self._hand_over_log()
         for name, used in (
-            ("packets", meter["used"]),
-            ("outbox", meter["parcels"]),
+            ("packets", counters["used"]),
+            ("outbox", counters["outgoing"]),
             ("events", self.state.pending.max()),
         ):
             old = getattr(self.state, name)
@@ -157,12 +162,12 @@ class Machine:
                 self.state = self.state._replace(**{name: new})
 
     def _exchange(self) -> None:
-        parcels, layout = self.state.outbox[: self.meter["parcels"]], self.layout
-        ranks = layout.rank_of(parcels["event"]["target"] // layout.width)
-        parcels["event"]["target"] += (layout.first - layout.bounds[ranks]) * layout.width
-        raw = parcels.view(np.uint8).reshape(-1, parcels.itemsize)
-        arrived = self.team.exchange({rank: raw[ranks == rank] for rank in self.neighbours}).view(records.PARCEL)
-        self.meter["parcels"] = 0
+        messages, layout = self.state.outbox[: self.counters["outgoing"]], self.layout
+        ranks = layout.rank_of(messages["event"]["target"] // layout.width)
+        messages["event"]["target"] += (layout.first - layout.bounds[ranks]) * layout.width
+        raw = messages.view(np.uint8).reshape(-1, messages.itemsize)
+        arrived = self.team.exchange({rank: raw[ranks == rank] for rank in self.neighbours}).view(records.RANK_MESSAGE)
+        self.counters["outgoing"] = 0
         while len(arrived):
             self._make_room()
-            arrived = arrived[unpack(self.state, arrived) :]
+            arrived = arrived[receive_messages(self.state, arrived) :]

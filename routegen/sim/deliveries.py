@@ -24,8 +24,8 @@ def batch_error(means: Array) -> float | None:
     return float(_STUDENT_95 * means.std(ddof=1) / np.sqrt(BATCHES)) if np.isfinite(means).all() else None
 
 
-class Tally:
-    """Of what is delivered from tick `start` until before `end`."""
+class Deliveries:
+    """Counts and latencies, by traffic class and batch, of what is delivered from tick `start` until before `end`."""
 
     def __init__(self, start: int, end: int, ticks: int, groups: int, hosts: int) -> None:
         self.start, self.end, self.ticks, self.hosts = start, end, ticks, hosts
