@@ -34,7 +34,7 @@ def routings(fabric, timeout):
 def saturation(routing, spread, router, cycles):
     classes = [f"{level}:1" for level in range(spread)]
     found = routegen.simulate(routing, loads=(), find_saturation=True, router=router, cycles=cycles, classes=classes)
-    return "freezes" if found.deadlock else f"{found.saturation:.3f}"
+    return "deadlocks" if found.deadlock else f"{found.saturation:.3f}"
 
 
 def main():

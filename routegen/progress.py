@@ -13,7 +13,20 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """Call `listener(stage, share done)` as work started inside this block goes on."""
+    """Follow the progress of long work that is started inside a ``with`` block.
+
+    Parameters
+    ----------
+    listener : callable
+        It is called as ``listener(stage, share)``, with the stage's name and the share of it that is done.
+
+    Examples
+    --------
+    >>> with listening(print):
+    ...     done = list(steps("Counting", "ab"))
+    Counting 0.0
+    Counting 0.5
+    """
     token = _listener.set(listener)
     try:
         yield

@@ -35,7 +35,7 @@ def benchmark(
     if output:
         from routegen.report.page import check_page_name, write_report
 
-        check_page_name(output)
+        check_page_name(output, fabric, *(tables or ()))
     with progress_shown():
         engines = engine and [name.lower() for name in engine]
         found = run_benchmark(

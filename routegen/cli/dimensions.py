@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from routegen.cli.common import AsJson, progress_shown, show
-from routegen.cli.simulator_options import PlotFile, checked_plot
+from routegen.cli.simulator_options import PlotFile, checked_plot, traffic_files
 
 
 def dimensions(
@@ -26,7 +26,7 @@ def dimensions(
     from routegen.runtime.mpi import on_all_ranks
     from routegen.sim.dimensions import dimension_study
 
-    save = checked_plot(plot)
+    save = checked_plot(plot, *traffic_files(traffic or ()))
     given = {"dimensions": counts, "messages": message, "traffic": traffic}
     with on_all_ranks() as team, progress_shown():
         found = dimension_study(nodes, gbps=gbps, seed=seed, **{key: each for key, each in given.items() if each})  # type: ignore[arg-type]

@@ -13,8 +13,8 @@ def report(
     ] = None,
     fabric: CablingFile = None,
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
-    path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="Likewise.")] = None,
-    sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="Likewise.")] = None,
+    path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
+    sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="As for `verify`.")] = None,
     simulate: Simulate = True,
     cycles: Cycles = None,
     as_json: AsJson = False,
@@ -26,7 +26,7 @@ def report(
     from routegen.workflows.benchmark import assess
 
     page = output or Path(f"{'tables' if tables == '-' else Path(tables).resolve().name}.html")
-    check_page_name(page)
+    check_page_name(page, tables, fabric, multicast, path_sl, sl2vl)
     with progress_shown():
         found = assess(
             tables, fabric, simulate=simulate, cycles=cycles, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl

@@ -13,6 +13,7 @@ from routegen.cli.simulator_options import (
     PlotFile,
     checked_plot,
     parse_loads,
+    traffic_files,
 )
 from routegen.runtime.errors import InputError
 from routegen.sim.settings import Router
@@ -27,7 +28,7 @@ def simulate(
     load: Loads = None,
     saturation: Annotated[bool, typer.Option("--saturation", help="Search for the saturation point too.")] = False,
     message: Annotated[
-        float | None, typer.Option(metavar="BYTES", help="Close the loop: send so much, and report the time taken.")
+        float | None, typer.Option(metavar="BYTES", help="Send so many bytes as fast as possible, and report the time.")
     ] = None,
     cycles: Annotated[int | None, typer.Option(help="To measure.  [default: 10000; fewer if large]")] = None,
     warmup: Annotated[int | None, typer.Option(help="Cycles before that.  [default: a fifth]")] = None,
@@ -70,12 +71,18 @@ def simulate(
     kind = output_flits, adaptive_lanes, set_aside
     router = Router(switching.lower(), packet_flits, buffer_flits, flit_bytes, *delays, *kind)
 
-    from routegen.formats.files import replace_files
+    from routegen.formats.files import check_output, replace_files
     from routegen.report import simulation as report
     from routegen.runtime.mpi import on_all_ranks
     from routegen.sim import sweep
+    from routegen.sim.arbitration import TrafficClass
 
-    save = checked_plot(plot)
+    own_traffic = [TrafficClass.parse(each).traffic for each in classes or ()]
+    inputs = subject, fabric, cable_delays, *traffic_files([traffic, *own_traffic])
+    check_output(links, *inputs)
+    save = checked_plot(plot, *inputs)
+    if links and plot and Path(links).resolve() == Path(plot).resolve():
+        raise InputError("--links and --plot need a file each", plot)
     with on_all_ranks() as team, progress_shown():
         result = sweep.simulate(
             subject,

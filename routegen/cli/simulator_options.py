@@ -1,6 +1,6 @@
 """What the commands that simulate or model share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,14 +23,23 @@ Delay = Annotated[int, typer.Option(help="In cycles.")]
 PlotFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a plot: .svg, .png or .pdf.")]
 
 
-def checked_plot(path: str | None) -> "Callable[[Figure], None] | None":
-    """How to save a plot there. A wrong name is refused before the work, not after."""
+def checked_plot(path: str | None, *inputs: str | None) -> "Callable[[Figure], None] | None":
+    """How to save a plot there. A wrong name, or that of an input, is refused before the work, not after."""
     if not path:
         return None
+    from routegen.formats.files import check_output
     from routegen.report.plots import plot_format, save_plot
 
     plot_format(path)
+    check_output(path, *inputs)
     return lambda figure: save_plot(figure, path)
+
+
+def traffic_files(texts: Iterable[str | None]) -> list[str]:
+    """Those of the traffic's names that are files, not patterns."""
+    from routegen.sim.traffic import is_pattern
+
+    return [text for text in texts if text and not is_pattern(text)]
 
 
 def _loads(text: str) -> list[float]:

@@ -26,9 +26,41 @@ def model_broadcast(
     router: Router = WORMHOLE_ROUTER,
     broadcast: float = 0.01,
 ) -> Prediction:
-    """Uniform unicasts, and a share `broadcast` of messages that go to all along a binomial tree.
+    """Predict unicast and broadcast latency in a wormhole hypercube with adaptive routing, from a queueing model.
 
-    A load counts each message once, broadcast or not. Without `loads`, from 10% to 70% of the saturation point.
+    Unicasts are uniform. A broadcast goes to all hosts along a binomial tree.
+
+    Parameters
+    ----------
+    nodes : int, default 256
+        A power of two.
+    loads : float or iterable of float, optional
+        In flits per host per cycle, counting each message once, broadcast or not. By default, from 10% to 70% of the
+        saturation point.
+    router : Router, optional
+        A wormhole router with adaptive lanes. By default it has two, 32-flit packets and 8-flit buffers.
+    broadcast : float, default 0.01
+        The share of messages that are broadcasts.
+
+    Returns
+    -------
+    Prediction
+        With `saturation`, and `points` that hold both latencies for each load. Its `compared()` adds a simulation.
+
+    Raises
+    ------
+    InputError
+        If the nodes, the share or the router are not of a kind that the model covers.
+
+    References
+    ----------
+    Shahrabi, Ould-Khaoua and Mackenzie, Microprocessors and Microsystems 25, 2001.
+
+    Examples
+    --------
+    >>> (point,) = routegen.model_broadcast(64, 0.1).points
+    >>> point.broadcast_latency > 3 * point.latency
+    True
     """
     if nodes not in (2**power for power in range(2, MAX_MODEL_DIMENSIONS + 1)):
         raise InputError(f"the nodes are a power of two from 4 to {2**MAX_MODEL_DIMENSIONS:,}, not {nodes}")

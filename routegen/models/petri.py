@@ -14,6 +14,8 @@ Arcs = Mapping[str, int]
 
 
 class Timing(IntEnum):
+    """When a transition fires once it is enabled: at once, after a random time, or after a fixed one."""
+
     IMMEDIATE = 0
     EXPONENTIAL = 1
     DETERMINISTIC = 2
@@ -21,10 +23,27 @@ class Timing(IntEnum):
 
 @dataclass(frozen=True)
 class Transition:
-    """`value` is the weight, the rate or the delay, by `timing`.
+    """A transition of a Petri net, with its arcs.
 
-    The transition is enabled while each place of `takes` has that many tokens and each of `unless` has fewer.
-    Of the enabled immediate transitions, only those of the highest priority can fire.
+    Parameters
+    ----------
+    name : str
+        It must be unique in its net.
+    timing : Timing
+        Immediate, exponential or deterministic.
+    value : float, default 1
+        Its weight, rate or delay, according to `timing`.
+    takes, gives : mapping of str to int, optional
+        The tokens that it takes from each place and gives to each. It is enabled only while it can take them.
+    unless : mapping of str to int, optional
+        Inhibitor arcs: it is enabled only while each of these places has fewer tokens.
+    priority : int, default 0
+        Of the enabled immediate transitions, only those of the highest priority can fire.
+
+    Examples
+    --------
+    >>> Transition("serve", Timing.DETERMINISTIC, 2.0, takes={"queue": 1}).takes
+    {'queue': 1}
     """
 
     name: str
@@ -37,10 +56,32 @@ class Transition:
 
 
 class Net:
-    """A bounded net and its reachability graph, which holds for any weights, rates and delays.
+    """A bounded Petri net and its reachability graph, which holds for any weights, rates and delays.
 
-    Edge `e` leads from marking `source[e]` to `target[e]` by firing transition `fired[e]`. Marking 0 is the initial
-    one, in which places that are not named are empty.
+    Parameters
+    ----------
+    initial : mapping of str to int
+        The tokens in each place at the start. Places that are not named are empty.
+    transitions : sequence of Transition
+        At most one deterministic transition may be enabled at a time.
+
+    Attributes
+    ----------
+    markings : array of int
+        The tokens of each reachable marking, in the order of `places`. Marking 0 is the initial one.
+    source, target, fired : array of int
+        Edge `e` leads from marking `source[e]` to `target[e]` by firing transition `fired[e]`.
+
+    Raises
+    ------
+    InputError
+        If names repeat, the net reaches too many markings, or it enables two deterministic transitions at once.
+
+    Examples
+    --------
+    >>> move = Transition("move", Timing.EXPONENTIAL, takes={"a": 1}, gives={"b": 1})
+    >>> Net({"a": 2}, [move]).markings.tolist()
+    [[2, 0], [1, 1], [0, 2]]
     """
 
     def __init__(self, initial: Arcs, transitions: Sequence[Transition]) -> None:

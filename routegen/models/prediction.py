@@ -40,6 +40,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Prediction:
+    """What a model returns: its saturation point, and an `Estimate` for each load."""
+
     shape: str
     nodes: int
     router: Router
@@ -54,7 +56,20 @@ class Prediction:
         return max((abs(error) for point in self.points for error in point.errors if error is not None), default=None)
 
     def compared(self, cycles: int | None = None, seed: int = 1) -> "Prediction":
-        """The same, with a simulation of each load beside it."""
+        """Simulate each load, to set beside the model's figures.
+
+        Parameters
+        ----------
+        cycles : int, optional
+            The length of each run.
+        seed : int, default 1
+            The seed of the runs.
+
+        Returns
+        -------
+        Prediction
+            A copy whose points have simulated latencies too, and which so has a `max_error`.
+        """
         from routegen.sim.sweep import simulate
 
         if cycles is None and self.broadcast:

@@ -25,9 +25,37 @@ _TOLERANCE, _ROUNDS = 2e-3, 200
 def model_router(
     shape: str = "torus:8x8", loads: float | Iterable[float] | None = None, *, router: Router | None = None
 ) -> Prediction:
-    """Uniform traffic in dimension order. Without `loads`, from 10% to 70% of the saturation point.
+    """Predict latency and saturation in a torus or mesh of cut-through routers, from Petri nets of one router.
 
-    The router is output-buffered if it has `output_flits`. The cost does not depend on the lengths of the sides.
+    Traffic is uniform, and routed in dimension order. The cost does not depend on the lengths of the sides.
+
+    Parameters
+    ----------
+    shape : str, default "torus:8x8"
+        A torus or mesh.
+    loads : float or iterable of float, optional
+        In flits per host per cycle. By default, from 10% to 70% of the saturation point.
+    router : Router, optional
+        A cut-through router. It is output-buffered if it has `output_flits`.
+
+    Returns
+    -------
+    Prediction
+        With `saturation`, and `points` that hold a latency for each load. Its `compared()` adds a simulation.
+
+    Raises
+    ------
+    InputError
+        If the shape or the router is not of a kind that the model covers.
+
+    References
+    ----------
+    Gregorio, Beivide and Vallejo, Performance Evaluation 47, 2002.
+
+    Examples
+    --------
+    >>> round(routegen.model_router("torus:8x8", 0.2).saturation, 2)
+    0.56
     """
     name, sizes = parse_shape(shape)
     if name not in ("torus", "mesh"):

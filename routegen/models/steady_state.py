@@ -26,6 +26,8 @@ NEGLIGIBLE = 1e-14
 
 @dataclass(frozen=True)
 class SteadyState:
+    """What `solve` returns: the share of time in each marking, and how often each transition fires."""
+
     net: Net
     probability: Floats  # the share of time in each marking of the net
     throughput: Mapping[str, float]  # firings per unit of time, by transition
@@ -40,7 +42,37 @@ class SteadyState:
 
 
 def solve(net: Net, values: Mapping[str, float] | None = None) -> SteadyState:
-    """`values` replaces the weights, rates or delays of the transitions that it names."""
+    """Find the steady state of a deterministic and stochastic Petri net.
+
+    Parameters
+    ----------
+    net : Net
+        The net.
+    values : mapping of str to float, optional
+        Weights, rates or delays that replace those of the named transitions. The reachability graph is used again.
+
+    Returns
+    -------
+    SteadyState
+        With `tokens(place)`, `distribution(place)` and `throughput[transition]`.
+
+    Raises
+    ------
+    InputError
+        If a value is unusable, the net can stop or fire for ever in no time, or it has several steady states.
+
+    References
+    ----------
+    Ajmone Marsan and Chiola, "On Petri nets with deterministic and exponentially distributed firing times", 1987.
+
+    Examples
+    --------
+    >>> from routegen.models.petri import Transition
+    >>> arrive = Transition("arrive", Timing.EXPONENTIAL, 1.0, takes={"room": 1}, gives={"queue": 1})
+    >>> serve = Transition("serve", Timing.DETERMINISTIC, 3.0, takes={"queue": 1}, gives={"room": 1})
+    >>> round(solve(Net({"room": 1}, [arrive, serve])).tokens("queue"), 3)
+    0.75
+    """
     value = _values(net, values or {})[net.fired]
     immediate, exponential, deterministic = (net.timing[net.fired] == timing for timing in Timing)
     if not value[deterministic].all():

@@ -25,14 +25,22 @@ class Cells(NamedTuple):
     lanes: str
     load: str
     gap: str
-    bisection: str
+    effective_bisection: str
     stretch: str
     saturation: str
     seconds: str
 
 
 HEADINGS = Cells(
-    "Routing", "Safe", "Lanes", "Highest load", "Above bound", "Bisection", "Stretch", "Saturates", "Routed in"
+    "Routing",
+    "Safe",
+    "Lanes",
+    "Highest load",
+    "Above bound",
+    "Effective bisection",
+    "Stretch",
+    "Saturates",
+    "Routed in",
 )
 
 
@@ -46,7 +54,7 @@ def cells(entry: Entry) -> Cells:
         f"{figures.gap:,.1%}" if figures else _NONE,
         f"{figures.ebb:.3f}" if figures else _NONE,
         f"{figures.stretch:.3f}" if figures else _NONE,
-        "freezes" if entry.froze else _NONE if entry.saturation is None else f"{entry.saturation:.3f}",
+        "deadlocks" if entry.froze else _NONE if entry.saturation is None else f"{entry.saturation:.3f}",
         _NONE if entry.seconds is None else f"{entry.seconds:{',.1f' if entry.seconds >= 1 else '.2g'}} s",
     )
 
@@ -56,8 +64,8 @@ def conclusions(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     best, entries = comparison.best, comparison.entries
     for entry in entries:
         if entry.verdict and not entry.safe:
-            faults = [_FAULTS[each.kind] for each in entry.verdict.findings if not each.lesser]
-            faults += ["it froze in simulation"] * entry.froze
+            faults = [_FAULTS.get(each.kind, each.message) for each in entry.verdict.findings if not each.lesser]
+            faults += ["it deadlocked in simulation"] * entry.froze
             yield False, f"{entry.name} is not safe: {', and '.join(dict.fromkeys(faults))}."
     if not any(entry.routing for entry in entries):
         yield False, "No engine that was tried can route this fabric."
@@ -96,6 +104,7 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield from aligned([HEADINGS, *map(cells, comparison.entries)], 1)
     yield ""
     if figures := next((entry.figures for entry in comparison.entries if entry.figures), None):
+        yield "Effective bisection bandwidth is the share of line rate that hosts get in random pairs."
         yield f"Loads are host pairs under all-to-all. No routing can go below {amount(figures.lower_bound)}."
     if comparison.simulation:
         yield f"Saturation is a share of line rate. {method(comparison.simulation)}"

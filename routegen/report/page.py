@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from routegen.formats.files import Source, replace_files
+from routegen.formats.files import Source, check_output, replace_files
 from routegen.report import benchmark as words
 from routegen.report.numbers import amount
 from routegen.report.picture import credit_loops, loads_of, picture
@@ -24,15 +24,39 @@ _TALLEST = 4  # times the latency of an idle fabric
 _WIDEST_LINEAR = 8  # the highest load over the bound, past which a linear axis would flatten the good routings
 
 
-def check_page_name(path: Source) -> None:
-    """A browser needs the suffix, and it keeps a slip from overwriting a dump. Call it before long work."""
+def check_page_name(path: Source, *inputs: Source | None) -> None:
+    """Refuse a name that is not HTML, or that of an input or a bundle's file. Call it before long work."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError("a page's name ends in .html", str(path))
+    check_output(path, *inputs)
 
 
 def write_report(comparison: Comparison, path: Source) -> None:
-    """Write the page for what `benchmark` or `assess` found."""
-    check_page_name(path)
+    """Write a comparison as one HTML page, with its verdict, table, plots and a picture of the fabric.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        What `benchmark` or `assess` returned.
+    path : path
+        The file to write. Its name ends in ``.html``.
+
+    Raises
+    ------
+    InputError
+        If the name has another ending.
+    OutputError
+        If the file cannot be written, is one of the comparison's inputs, or is inside a bundle.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("mesh:2x2"), "updown")
+    >>> routegen.write_report(routegen.assess(routing, simulate=False), "mesh.html")
+    >>> from pathlib import Path
+    >>> "is safe on 1 lane" in Path("mesh.html").read_text()
+    True
+    """
+    check_page_name(path, *comparison.inputs)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -63,16 +87,16 @@ def write_report(comparison: Comparison, path: Source) -> None:
 
 
 def _latency_plot(entries: Sequence[Entry]) -> Figure:
-    """Past saturation latency only grows with the run's length, so curves leave by the top. A cross marks a freeze."""
+    """Past saturation latency grows with the run's length, so curves leave by the top. A cross marks a deadlock."""
     runs = [entry.simulation.points if entry.simulation else () for entry in entries if entry.figures]
     steady = [[(each.offered or 0, each.latency) for each in run if each.latency and not each.deadlock] for run in runs]
     series = {str(row): ([x for x, _ in curve], [y for _, y in curve]) for row, curve in enumerate(steady)}
     figure = line_plot(series, "Offered load (share of line rate)", "Mean latency (cycles)")
     axes, top = figure.axes[0], _TALLEST * max((curve[0][1] for curve in steady if curve), default=1)
     for line, run in zip(list(axes.lines), runs, strict=True):
-        if frozen := [each.offered for each in run if each.deadlock and each.offered]:
-            axes.plot(min(frozen), 0.93 * top, "X", color=line.get_color(), markersize=9)
-            axes.annotate("freezes", (min(frozen), 0.93 * top), (7, -3), textcoords="offset points")
+        if deadlocked := [each.offered for each in run if each.deadlock and each.offered]:
+            axes.plot(min(deadlocked), 0.93 * top, "X", color=line.get_color(), markersize=9)
+            axes.annotate("deadlock", (min(deadlocked), 0.93 * top), (7, -3), textcoords="offset points")
     axes.set(xlim=(0, None), ylim=(0, top))
     return figure
 

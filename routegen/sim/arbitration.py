@@ -22,13 +22,37 @@ _CLOSE_ENOUGH, _TOO_FAR = 0.002, 0.02  # of a share
 
 @dataclass(frozen=True)
 class TrafficClass:
-    """Shares count against each other. Without one, the classes of high priority may take every second packet."""
+    """A class of traffic, with an SL and a VL of its own and a share of each contested link.
+
+    Parameters
+    ----------
+    name : str
+        What results call it.
+    share : float, optional
+        Its weight against the other classes. One of high priority needs none, and then may take every second packet.
+    high : bool, default False
+        Whether it is in the VL arbitration table of high priority.
+    traffic : str, optional
+        Its pattern or CSV file in a simulation, if that differs from the others'.
+    load : float, optional
+        Its own load in a simulation. The classes without one split the simulation's load.
+
+    Raises
+    ------
+    InputError
+        If the share is missing or not above 0, or the load is not above 0 and at most 1.
+
+    Examples
+    --------
+    >>> routegen.TrafficClass.parse("storage:30,load=0.2")
+    TrafficClass(name='storage', share=30.0, high=False, traffic=None, load=0.2)
+    """
 
     name: str
     share: float | None = None
     high: bool = False
-    traffic: str | None = None  # in a simulation, if not that of the others
-    load: float | None = None  # likewise
+    traffic: str | None = None
+    load: float | None = None
 
     def __post_init__(self) -> None:
         if not (self.high if self.share is None else 1e-100 < self.share < 1e100):
@@ -57,7 +81,7 @@ class TrafficClass:
 
 
 class Arbitration(NamedTuple):
-    """Each table is a list of (lane, packets)."""
+    """The two VL arbitration tables that come closest to the classes' shares. Each is a list of (VL, packets)."""
 
     classes: tuple[TrafficClass, ...]
     packet_bytes: int

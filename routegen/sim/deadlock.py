@@ -22,7 +22,10 @@ class FullBuffer:
 
 
 def find_deadlock(simulator: Simulator, still_since: int) -> tuple[FullBuffer, ...]:
-    """Among the queues that have finished no packet since a time, which leaves out those that plainly move."""
+    """A cycle in the graph of which buffer waits for which, or nothing.
+
+    It searches only the queues that have finished no packet since `still_since`, as the others plainly move.
+    """
     if simulator.layout.router.adaptive_lanes:
         return ()  # a head that waits has chosen no lane, and the escape lanes were proved safe before the run
     queues = simulator.state.queues
@@ -62,7 +65,7 @@ def _waits(simulator: Simulator, index: Array) -> tuple[Array, Array]:
 
 
 def _cycle(waits: Array) -> list[int]:
-    """Each queue waits for one at most, so following the waits for long enough ends on a cycle or nowhere."""
+    """Each queue waits for one at most, so pointer jumping along the waits ends on a cycle or nowhere."""
     queue, ahead, need, room = waits[np.argsort(waits[:, 0])].T
     nowhere, onward = len(queue), np.searchsorted(queue, ahead).clip(max=len(queue) - 1)
     far = step = np.r_[np.where((queue[onward] == ahead) & (room[onward] < need), onward, nowhere), nowhere]

@@ -53,7 +53,45 @@ def dimension_study(
     gbps: float = 100.0,
     seed: int = 1,
 ) -> list[Exchange]:
-    """`messages` are in bytes, and `gbps` is each node's bandwidth."""
+    """Compare tori of different dimensions that have the same nodes, and the same bandwidth at each node.
+
+    In each case all nodes send a message at once, and the simulation runs until all have arrived.
+
+    Parameters
+    ----------
+    nodes : int, default 19683
+        The nodes of every torus.
+    dimensions : sequence of int, default (3, 5, 7, 9)
+        The numbers of dimensions to try.
+    messages : sequence of float, default (512, 4096, 16384)
+        The sizes of message to try, in bytes.
+    traffic : sequence of str, default ("neighbour", "far")
+        The patterns to try.
+    gbps : float, default 100
+        Each node's bandwidth, which its cables share.
+    seed : int, default 1
+        The same seed gives the same results.
+
+    Returns
+    -------
+    list of Exchange
+        One for each pattern, torus and message, in that order.
+
+    Raises
+    ------
+    InputError
+        If `nodes` has too few factors for some number of dimensions, or a value is out of range.
+
+    References
+    ----------
+    Mubarak, Carothers, Ross and Carns, SIGSIM-PADS 2014.
+
+    Examples
+    --------
+    >>> flat, deep = routegen.dimension_study(81, (2, 4), [512], ["far"])
+    >>> flat.shape, deep.shape, deep.completion_us < flat.completion_us
+    ('9x9', '3x3x3x3', True)
+    """
     require_whole("nodes", nodes, 2, MAX_SIMULATED_NODES)
     if not 0 < gbps < math.inf:
         raise InputError(f"a node's bandwidth is above 0, not {gbps:g}")

@@ -25,7 +25,37 @@ def verify_classes(routing: Routing) -> Verdict:
 
 
 def qos(routing: Routing, classes: Sequence[TrafficClass | str], mtu: int = 4096) -> dict[str, Any]:
-    """The verdict, each class's SL and share, and, only if it is safe, the options for `opensm.conf`."""
+    """Work out OpenSM's options for traffic classes, and check that the tables are safe with them.
+
+    Class n gets SL n and VL n. All its traffic is on that one VL, so the tables must be free of credit loops on one.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables that the classes will run on.
+    classes : sequence of TrafficClass or str
+        Up to eight classes, such as ``"mpi:50"`` or ``"control:high"``.
+    mtu : int, default 4096
+        The size in bytes of the packets that the shares are for.
+
+    Returns
+    -------
+    dict
+        The verdict as JSON; `classes`, with each one's `sl` and `share`; and `options` for ``opensm.conf``, which is
+        None unless `safe` is true.
+
+    Raises
+    ------
+    InputError
+        If the ports have too few VLs, or the arbitration tables cannot give the shares to within 2%.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("mesh:2x2"), "updown")
+    >>> found = routegen.qos(routing, ["mpi:75", "storage:25"])
+    >>> found["safe"], found["options"]["qos_vlarb_low"]
+    (True, '0:64,0:64,1:64,0:64')
+    """
     if mtu not in _MTUS:
         raise InputError(f"an MTU is one of {', '.join(map(str, _MTUS))} bytes, not {mtu}")
     arbitration, fabric = Arbitration.of(classes, mtu), routing.fabric
@@ -33,6 +63,10 @@ def qos(routing: Routing, classes: Sequence[TrafficClass | str], mtu: int = 4096
         raise InputError(f"{len(classes)} classes need a lane each, but some ports can run only {fabric.lanes}")
     verdict, shares = verify_classes(routing), arbitration.shares().tolist()
     options = lane_options(len(classes), *arbitration.in_opensm_units())
+    # OpenSM prefers its options for one kind of port to the general ones, so a site's own would void the shares.
+    options |= {key.replace("qos", f"qos_{kind}", 1): value for kind in ("ca", "swe") for key, value in options.items()}
+    if len(classes) > 1:
+        options["max_op_vls"] = str((len(classes) - 1).bit_length() + 1)
     return verdict.as_json() | {
         "safe": verdict.carries_jobs,
         "classes": [{"name": each.name, "sl": sl, "share": shares[sl]} for sl, each in enumerate(arbitration.classes)],

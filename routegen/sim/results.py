@@ -9,6 +9,8 @@ from routegen.sim.settings import Router
 
 @dataclass(frozen=True)
 class ClassPoint:
+    """One traffic class in one run."""
+
     name: str
     share: float  # what the arbitration tables grant it of a contested link
     offered: float | None
@@ -19,6 +21,8 @@ class ClassPoint:
 
 @dataclass(frozen=True)
 class LinkUse:
+    """One direction of a cable in one run."""
+
     leaves: str
     enters: str
     use: float  # the share of the time that it sends
@@ -54,6 +58,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Simulation:
+    """What `simulate` returns: a `Point` for each load, and the settings that they share."""
+
     points: tuple[Point, ...]
     saturation: float | None  # the most that every host can have at once, if it was searched for
     saturation_gbps: float | None

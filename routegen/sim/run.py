@@ -51,6 +51,7 @@ class _Observed(NamedTuple):
 
 
 def run(setup: Setup, workload: Workload) -> Point:
+    """Simulate one workload: for the set time in an open loop, or until all is delivered in a closed one."""
     team = mpi.team() if mpi.team().size <= setup.network.switches else mpi.ALONE
     network, closed = setup.network, workload.message is not None
     start, end = (

@@ -41,19 +41,55 @@ def checked_loads(loads: float | Iterable[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Router:
-    """Every switch of a simulation. Delays are in cycles, and a cycle is one flit's time on the usual host's cable."""
+    """The settings of every switch in a simulation or model.
+
+    Delays are in cycles. A cycle is the time of one flit on the commonest host cable.
+
+    Parameters
+    ----------
+    switching : {"cut-through", "wormhole"}, default "cut-through"
+        Under cut-through, as in InfiniBand, a packet starts only when the next buffer has room for all of it.
+    packet_flits : int, default 8
+        The flits of a full packet.
+    buffer_flits : int, default 32
+        The size of the buffer for each VL of each input.
+    flit_bytes : int, default 256
+        The bytes of a flit.
+    switch_delay, link_delay : int, default 3 and 1
+        The time to cross a switch, and a cable.
+    credit_delay : int, default 0
+        What a credit takes on top of the link's delay.
+    packet_gap : int, default 0
+        Idle cycles between two packets on a VL.
+    output_flits : int, default 0
+        The size of a buffer at each output, which all inputs may write at once.
+    adaptive_lanes : int, default 0
+        VLs for adaptive routing. The routing's own become the escape lanes.
+    set_aside : int, default 0
+        Queues for congested flows, for each VL of each input.
+
+    Raises
+    ------
+    InputError
+        If a value is out of range, a buffer is too small, or more than one of the last three is set.
+
+    Examples
+    --------
+    >>> routegen.Router("wormhole", packet_flits=16).zero_load_latency(switches=2)
+    25
+    """
 
     switching: str = "cut-through"
     packet_flits: int = 8
-    buffer_flits: int = 32  # for each lane of each input
+    buffer_flits: int = 32
     flit_bytes: int = 256
     switch_delay: int = 3
     link_delay: int = 1
-    credit_delay: int = 0  # on top of the link's
-    packet_gap: int = 0  # idle cycles between two packets on a lane
-    output_flits: int = 0  # a buffer at each output, which all inputs may write at once
-    adaptive_lanes: int = 0  # beside the routing's own, which become the escape lanes
-    set_aside: int = 0  # queues for congested flows, for each lane of each input
+    credit_delay: int = 0
+    packet_gap: int = 0
+    output_flits: int = 0
+    adaptive_lanes: int = 0
+    set_aside: int = 0
 
     def __post_init__(self) -> None:
         if self.switching not in SWITCHING:
@@ -81,6 +117,7 @@ class Router:
 
     @property
     def plain(self) -> "Router":
+        """The same switch with input buffers only, and static routes."""
         return replace(self, output_flits=0, adaptive_lanes=0, set_aside=0)
 
     @property

@@ -54,11 +54,65 @@ def simulate(
     rate: str | None = None,
     cable_delays: Source | None = None,
 ) -> Simulation:
-    """Run a routing, a bundle, the tables of a `dump` or a shape such as `torus:8x8`, under a pattern or a CSV file.
+    """Simulate traffic on a network, flit by flit, for its throughput and latency.
 
-    Each load is in flits per host per cycle. With none, it finds the saturation point and sweeps up to it. `message`
-    closes the loop: hosts send that many bytes as fast as they can. `broadcast` is the share of messages sent to all.
-    `compare` does the same once more with plain switches: input buffers, static routes and no set-aside queues.
+    Switches follow the routing's real forwarding tables, SLs and VLs, with credit flow control. With neither `loads`
+    nor `message`, it finds the saturation point and sweeps the load up to it.
+
+    Parameters
+    ----------
+    subject : Routing, Fabric, path or str
+        A routing, a bundle, a dump of tables (with `dump`), a fabric, or a shape like ``"torus:8x8"``. A mesh, torus
+        or hypercube shape is routed in dimension order, and any other fabric by the default engine.
+    traffic : str or path, default "uniform"
+        A name in `routegen.sim.traffic.PATTERNS`, or a CSV file of flows.
+    loads : float or iterable of float, optional
+        What the busiest host offers, as a share of line rate. Each load is one run.
+    router : Router, optional
+        The switches' buffers, delays and kind.
+    cycles, warmup : int, optional
+        The cycles to measure in each run, and those to skip first. By default 10,000, fewer on large networks, and a
+        fifth of that. They do not apply with `message`.
+    seed : int, default 1
+        The same seed gives the same results.
+    find_saturation : bool, default False
+        Search for the saturation point although `loads` are given.
+    message : float, optional
+        Each host sends so many bytes as fast as it can, and the run lasts until all have arrived.
+    broadcast : float, default 0
+        The share of messages that go to all hosts.
+    classes : sequence of TrafficClass or str, optional
+        Traffic classes, each on a VL of its own.
+    to_self : bool, default False
+        A host may be its own destination.
+    links : bool, default False
+        Record the use of every cable in each point's `links`.
+    compare : bool, default False
+        Run once more with plain switches (input buffers and static routes), and put the result in `plain`.
+    dump : path, optional
+        The fabric that bare tables belong to.
+    rate : str, optional
+        The link rate of a shape, such as ``"4xHDR"``.
+    cable_delays : path, optional
+        A CSV file of switch, switch, cycles.
+
+    Returns
+    -------
+    Simulation
+        Its `points` hold one result for each load. `deadlock` lists a cycle of full buffers, if one formed.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, the settings contradict each other, or the tables do not connect all hosts.
+
+    Examples
+    --------
+    >>> (point,) = routegen.simulate("mesh:4x4", loads=0.2).points
+    >>> round(point.accepted, 1), point.saturated
+    (0.2, False)
+    >>> routegen.simulate("mesh:2", message=512).points[0].completion
+    11.0
     """
     router = router or Router()
     given = None if loads is None else checked_loads(loads)

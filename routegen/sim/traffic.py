@@ -14,21 +14,48 @@ from routegen.sim.network import Network
 
 
 class Flows(NamedTuple):
-    """Each `sender` sends `amount` to each of `length` hosts from `first` on, bar itself. Scalars hold for all."""
+    """What a traffic pattern returns: each `sender` sends `amount` to each of `length` hosts from `first` on.
+
+    A sender within its own range is left out of it. A single number stands for all senders.
+
+    Parameters
+    ----------
+    sender : array of int
+        Host numbers. A host may appear several times.
+    first, length : array of int, or int
+        The range of each sender's destinations. By default it has one host.
+    amount : array of float, or float, default 1
+        For each destination: its weight in an open loop, and its multiple of the message in a closed one.
+    in_order : bool, optional
+        Go through the destinations in turn, rather than draw them at random. By default, only in a closed loop.
+    rounds : int, default 1
+        In a closed loop, how often to send it all. Each round waits for what the one before brings.
+    has_hotspot : bool, default False
+        Whether host 0 is a hotspot, so that the other traffic is reported as its victims.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> hosts = np.arange(4)
+    >>> Flows(hosts, hosts ^ 1).first.tolist()
+    [1, 0, 3, 2]
+    """
 
     sender: Array
     first: Array | int
     length: Array | int = 1
     amount: Array | float = 1.0
-    in_order: bool | None = None  # rather than drawn at random; by default, only in a closed loop
-    rounds: int = 1  # each of which waits for what the one before brings
-    has_hotspot: bool = False  # at host 0
+    in_order: bool | None = None
+    rounds: int = 1
+    has_hotspot: bool = False
 
 
 class Asked(NamedTuple):
+    """What a pattern is given. It must answer the same for a host, whichever others are in `hosts`."""
+
     network: Network
     hosts: Array  # those to give flows for
-    argument: float | None
+    argument: float | None  # the number after the pattern's name
     seed: int
 
 
@@ -143,12 +170,22 @@ _ALSO |= {"ringallreduce": "allreduce"}
 Pattern = Callable[[Array], Flows]
 
 
+def _known_pattern(text: str) -> Callable[[Asked], Flows] | None:
+    name = text.partition(":")[0]
+    bare = "".join(filter(str.isalnum, name.casefold()))  # `shift2` is not `shift`
+    known = {known.replace("-", ""): each for known, each in PATTERNS.items()}
+    return None if "." in name or "/" in name else known.get(_ALSO.get(bare, bare))
+
+
+def is_pattern(text: str) -> bool:
+    """Whether the text names a pattern, and so no file."""
+    return _known_pattern(text) is not None
+
+
 def pattern_named(text: str, network: Network, seed: int) -> Pattern:
     """`text` is a pattern's name, with `:NUMBER` where it takes one, or a CSV file."""
     name, _, argument = text.partition(":")
-    bare = "".join(filter(str.isalnum, name.casefold()))  # `shift2` is not `shift`
-    found = {known.replace("-", ""): each for known, each in PATTERNS.items()}.get(_ALSO.get(bare, bare))
-    if not found or "." in name or "/" in name:
+    if not (found := _known_pattern(text)):
         if text != "-" and "." not in text and not os.path.lexists(text):
             raise InputError(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
         return _matrix(text, network)

@@ -1,7 +1,7 @@
 """`benchmark` and `assess`: from a fabric and tables to a `Comparison`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +38,45 @@ def benchmark(
     simulate: bool = True,
     cycles: int | None = None,
 ) -> Comparison:
-    """Route with each engine, and set the results beside the given bundles, dumps of tables or named routings."""
+    """Route a fabric with each engine, and compare the results with each other and with given tables.
+
+    Each routing is verified, measured and simulated. An engine that refuses the fabric gets an entry with its reason.
+
+    Parameters
+    ----------
+    fabric : Fabric or path
+        The fabric, or its dump.
+    tables : path, sequence of paths, or mapping, optional
+        Bundles or dumps of tables to compare too. A mapping gives each a name, and may also hold `Routing` objects.
+    engines : sequence of str, optional
+        The engines to run. By default, all.
+    lanes : int, default 8
+        The most VLs that an engine may use. One that uses several is also run on one.
+    effort : {"fast", "normal", "best"}, default "normal"
+        How long the engine ``ranked`` searches.
+    seed : int, default 1
+        The same seed gives the same figures.
+    simulate : bool, default True
+        Simulate for latency and saturation, which takes most of the time.
+    cycles : int, optional
+        The length of each simulated run.
+
+    Returns
+    -------
+    Comparison
+        With the best entry first.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, an engine is unknown, or a routing is for another fabric.
+
+    Examples
+    --------
+    >>> found = routegen.benchmark(routegen.generate("mesh:3x3"), engines=["updown"], simulate=False)
+    >>> [(entry.name, entry.safe) for entry in found.entries]
+    [('updown', True)]
+    """
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
     fabric.require_routable()
     _check_cycles(cycles)
@@ -56,7 +94,7 @@ def benchmark(
     numbered = assign_lids(fabric) if engines else fabric
     for engine in steps("Routing", engines):
         entries += map(_judged, engine_entries(numbered, engine, lanes, effort, seed))
-    return _compared(fabric, entries, simulate, cycles, seed)
+    return _compared(fabric, entries, tables.values(), simulate, cycles, seed)
 
 
 def assess(
@@ -68,14 +106,47 @@ def assess(
     cycles: int | None = None,
     **more_dumps: Source | None,
 ) -> Comparison:
-    """Judge one routing, bundle or dump of tables. Bare tables need `fabric`, and take the options of `read_tables`."""
+    """Verify, measure and simulate one routing, as the command ``report`` does.
+
+    Parameters
+    ----------
+    tables : Routing or path
+        A routing, a bundle, or a dump of tables.
+    fabric : Fabric or path, optional
+        The cabling to judge the tables on. A dump of tables needs it.
+    seed : int, default 1
+        The seed of the simulation.
+    simulate : bool, default True
+        Simulate for latency and saturation, which takes most of the time.
+    cycles : int, optional
+        The length of each simulated run.
+    **more_dumps : path
+        `multicast`, `path_sl` and `sl2vl`, as for `read_tables`.
+
+    Returns
+    -------
+    Comparison
+        With one entry.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, or the routing is for another fabric.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("mesh:3x3"), "updown")
+    >>> routegen.assess(routing, simulate=False).entries[0].safe
+    True
+    """
     (name,) = [str(tables.settings.get("engine", "routing"))] if isinstance(tables, Routing) else _named([tables])
+    inputs = [tables, *more_dumps.values()]
     if fabric is None:
         tables = tables if isinstance(tables, Routing) else read_routing(tables)
         fabric = tables.fabric
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
     _check_cycles(cycles)
-    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], simulate, cycles, seed)
+    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], inputs, simulate, cycles, seed)
 
 
 def _named(paths: Sequence[Source]) -> dict[str, Source]:
@@ -117,10 +188,13 @@ def _simulated(entry: Entry, cycles: int | None, seed: int) -> Entry:
         return replace(entry, not_simulated=str(error))
 
 
-def _compared(fabric: Fabric, entries: list[Entry], simulate: bool, cycles: int | None, seed: int) -> Comparison:
+def _compared(
+    fabric: Fabric, entries: list[Entry], inputs: Iterable[Tables | None], simulate: bool, cycles: int | None, seed: int
+) -> Comparison:
     if simulate:
         entries = [_simulated(entry, cycles, seed) for entry in entries]
-    return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)))
+    files = (Path(each).absolute() for each in (fabric.source, *inputs) if each and not isinstance(each, Routing))
+    return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)), tuple(files))
 
 
 def _on_one_bound(entries: list[Entry]) -> list[Entry]:

@@ -1,6 +1,7 @@
 """What a comparison found, as data."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from routegen.analysis.figures import Figures
@@ -26,6 +27,7 @@ class Entry:
 
     @property
     def froze(self) -> bool:
+        """Whether the simulation deadlocked. The name is that of the key in the JSON."""
         return bool(self.simulation and self.simulation.deadlock)
 
     @property
@@ -35,7 +37,7 @@ class Entry:
 
     @property
     def saturation(self) -> float | None:
-        """The share of line rate that every host still gets in simulation. Tables that froze have none."""
+        """The share of line rate that every host still gets in simulation. Tables that deadlocked have none."""
         return self.simulation.saturation if self.simulation and not self.froze else None
 
     @property
@@ -43,7 +45,7 @@ class Entry:
         """Why these tables cannot be used, if they cannot."""
         reasons = [each.message for each in self.verdict.findings if not each.lesser] if self.verdict else []
         if self.simulation and self.froze:
-            reasons.append(f"It froze in simulation, with {len(self.simulation.deadlock)} full buffers in a cycle")
+            reasons.append(f"It deadlocked in simulation, with {len(self.simulation.deadlock)} full buffers in a cycle")
         return self.refusal or ". ".join(dict.fromkeys(reasons))
 
     def as_json(self) -> dict[str, Any]:
@@ -65,10 +67,28 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Entries are in order of merit: safe before unsafe before refused, and then by highest load."""
+    """Routings of one fabric side by side, as `benchmark` and `assess` return them.
+
+    Attributes
+    ----------
+    fabric : Fabric
+        The fabric that they are for.
+    entries : tuple of Entry
+        Safe ones first, then unsafe ones, then refusals; and within those by highest load. Each has a `name`, `safe`
+        and `reason`, and where they exist a `routing`, `verdict`, `figures` and `simulation`.
+    inputs : tuple of Path
+        The files that it was made from, which `write_report` will not replace.
+
+    Examples
+    --------
+    >>> found = routegen.benchmark(routegen.generate("mesh:3x3"), engines=["updown"], simulate=False)
+    >>> found.best.name, found.as_json()["fabric"]["switches"]
+    ('updown', 9)
+    """
 
     fabric: Fabric
     entries: tuple[Entry, ...]
+    inputs: tuple[Path, ...] = ()
 
     @property
     def best(self) -> Entry | None:

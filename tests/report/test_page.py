@@ -75,7 +75,7 @@ def ring():
 def test_the_verdict_comes_first_and_the_table_has_every_row(shown, ring):
     page = shown(ring)
     assert page.locator("section").first.locator("h1").all_inner_texts() == [
-        f"{WORSE.replace('/', '')} is not safe: it has a credit loop, and it froze in simulation.",
+        f"{WORSE.replace('/', '')} is not safe: it has a credit loop, and it deadlocked in simulation.",
         f"{ring.best.name} does best, and is safe on 1 lane.",
     ]
     for entry, row in zip(ring.entries, page.locator("tbody").all(), strict=True):

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,8 +9,10 @@ import time
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import routegen
+from routegen.cli import app
 from routegen.formats import lfts
 from routegen.sim.settings import Router
 from tests.conftest import ROOT
@@ -100,6 +103,45 @@ def test_a_classs_load_may_be_a_percentage():
 
 def test_large_networks_run_long_enough_to_show_saturation():
     assert routegen.simulate("hypercube:15", loads=()).cycles == 2000
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "simulate routes --links routes/opensm-lfts.dump",
+        "simulate fabric.html --links ./fabric.html",
+        "simulate mesh:4 --traffic flows.svg --links flows.svg",
+        "simulate mesh:4 --class a:1,traffic=flows.svg --plot link.svg",
+        "simulate routes --cable-delays flows.svg --plot flows.svg",
+        "dimensions --traffic flows.svg --plot flows.svg",
+        "model router --plot into-bundle.svg",
+        "benchmark fabric.html -o fabric.html",
+        "benchmark fabric.html --tables tables.html -o tables.html",
+        "report tables.html --fabric fabric.html -o fabric.html",
+        "report routes --fabric fabric.html --multicast tables.html -o tables.html",
+    ],
+)
+def test_no_output_replaces_an_input_or_a_bundles_file(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(BUNDLE, "routes")
+    for name in ("fabric.html", "tables.html", "flows.svg"):
+        Path(name).write_text("Unreadable, so the refusal must come before any work")
+    Path("link.svg").symlink_to("flows.svg")
+    Path("into-bundle.svg").symlink_to("routes/opensm.conf")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    assert "so it is not overwritten" in str(CliRunner().invoke(app, command.split()).exception)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_a_page_does_not_replace_the_files_that_it_is_about(tmp_path):
+    routing = shortest_paths(routegen.generate("mesh:3"))
+    fabric, tables = tmp_path / "fabric.html", tmp_path / "tables.html"
+    routegen.write_fabric(routing.fabric, fabric)
+    tables.write_bytes(b"".join(lfts.render(routing)))
+    found = routegen.assess(tables, fabric, simulate=False)
+    for path in (fabric, tables):
+        with pytest.raises(routegen.OutputError, match="is the input"):
+            routegen.write_report(found, path)
 
 
 def test_ctrl_c_ends_runs_on_other_threads():

@@ -115,7 +115,7 @@ def test_opensm_applies_the_exported_classes(opensm, cli, tmp_path):
     routegen.write_fabric(fabric, tmp_path / "fabric")
     cli("compute", "fabric", "-o", "bundle")
     site = cli("qos", "bundle", "--class", "mpi:15", "--class", "io\nqos FALSE:5", "--class", "ctl:80,high").stdout
-    (tmp_path / "site.conf").write_text(site)
+    (tmp_path / "site.conf").write_text(f"max_op_vls 1\nqos_ca_vlarb_low 0:1\nqos_swe_vlarb_high 1:9\n{site}")
     cli("compute", "fabric", "-o", "bundle", "--opensm-conf", "site.conf")
     with Subnet(fabric, tmp_path / "subnet") as subnet:
         subnet.conf.write_text((tmp_path / "bundle" / "opensm.conf").read_text())

@@ -71,10 +71,18 @@ def test_serving_every_host_never_beats_the_load_bound(shape, kind):
 @pytest.mark.parametrize("seed", range(3))
 def test_buffers_do_not_hide_a_slight_overload_of_few_links(seed):
     routing = routegen.route(routegen.generate("fattree2:8x1", hosts=24))
-    saturation = routegen.simulate(
-        routing, loads=(), find_saturation=True, seed=seed, router=Router(output_flits=64)
-    ).saturation
-    assert 0.75 < saturation * routegen.measure(routing).max_load / 191 <= 1
+    bound = 191 / routegen.measure(routing).max_load
+    usual, long = (
+        routegen.simulate(
+            routing, loads=(), find_saturation=True, seed=seed, router=Router(output_flits=64), cycles=n
+        ).saturation
+        / bound
+        for n in (None, 40_000)
+    )
+    # Longer runs settle at 0.86 of the bound. In one of the usual length a busy link carries only some 1,000 packets,
+    # which leaves a standard error of 3%, so only the longer one can be held to 0.85.
+    assert 0.85 < long <= 1
+    assert usual == pytest.approx(long, rel=0.06)
 
 
 def test_a_slow_cable_limits_throughput_and_sets_the_units():

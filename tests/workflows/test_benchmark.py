@@ -69,7 +69,10 @@ def test_unsafe_tables_are_rows_with_their_reason_and_never_best(ring):
     assert (safe.name, looped.name, lost.name) == ("updown", "updown (given)", "lossy")
     assert looped.figures.max_load < safe.figures.max_load
     assert found.best is safe
-    assert looped.reason == "Credit loop of 7 cables on lane 0. It froze in simulation, with 7 full buffers in a cycle"
+    assert (
+        looped.reason
+        == "Credit loop of 7 cables on lane 0. It deadlocked in simulation, with 7 full buffers in a cycle"
+    )
     assert (looped.saturation, looped.as_json()["froze"]) == (None, True)
     assert "routes to 1 LIDs fail" in lost.reason
     assert lost.figures is lost.simulation is None
@@ -148,12 +151,12 @@ def test_the_terminal_shows_the_verdict_first_and_a_row_each(cli, tmp_path, ring
     out = cli("benchmark", "ring", "--tables", "live", "--engine", "LASH", "--engine", "nue", "--vls", 1).stdout
     lines = out.splitlines()
     assert lines[:2] == [
-        "live is not safe: it has a credit loop, and it froze in simulation.",
+        "live is not safe: it has a credit loop, and it deadlocked in simulation.",
         "nue does best, and is safe on 1 lane.",
     ]
     table = out.split("\n\n")[1].splitlines()
     assert [row.split()[:2] for row in table[1:]] == [["nue", "yes"], ["live", "NO"], ["lash", "refuses"]]
-    assert "freezes" in table[2]
+    assert "deadlocks" in table[2]
     assert "for 10,000 cycles at each load" in out
     assert "lash: lash needs 2 lanes" in out
     assert not list(tmp_path.glob("*.html"))
