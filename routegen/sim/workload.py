@@ -151,7 +151,7 @@ def _fill(sources: Records, stream: Stream, workload: Workload, router: Router, 
 
     # In order, each destination gets a message. Else a host has one, no longer for its being a destination itself.
     each = amount * (workload.message / router.flit_bytes)
-    payload = np.bincount(owner, each * (choices if in_order else np.maximum(others, 1)), len(hosts))
+    payload = np.bincount(owner, each * (choices if in_order else np.maximum(others, 1)), len(hosts)).astype(float)
     message_packets, last_flits = _packetised(each if in_order else payload[owner], router)
     if in_order:
         rows["weight"] = message_packets * choices
