@@ -38,9 +38,8 @@ def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
 
     for guid, node in sorted(fabric.nodes.items()):
         key = f"{guid:#018x}"
-        graph.add_node(
-            key, guid=key, kind=node.kind.value, name=node.name, ports=node.ports, **addressed(Port(guid, 0), "")
-        )
+        own = addressed(Port(guid, 0), "") | ({"lft_size": node.lft_size} if node.lft_size else {})
+        graph.add_node(key, guid=key, kind=node.kind.value, name=node.name, ports=node.ports, **own)
     for a, b, link in fabric.cables:
         ends = {
             "a": f"{a.node:#018x}",
@@ -48,6 +47,7 @@ def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
             "b_port": b.number,
             **addressed(a, "a_"),
             **addressed(b, "b_"),
+            **({"operational_lanes": link.operational_lanes} if link.operational_lanes else {}),
         }
         graph.add_edge(f"{a.node:#018x}", f"{b.node:#018x}", rate=str(link), lanes=link.lanes, **ends)
     return graph
@@ -112,7 +112,9 @@ class _Builder:
                 )
         for a, b, each in edges:
             for _ in range(parallel - ("a_port" in each)):
-                self.add_cable(guid[a], guid[b], {key: each[key] for key in each.keys() & {"rate", "lanes"}})
+                self.add_cable(
+                    guid[a], guid[b], {key: each[key] for key in each.keys() & {"rate", "lanes", "operational_lanes"}}
+                )
 
         if len({address.guid for address in self.addresses.values()}) < len(self.addresses):
             raise InputError("two ports of the graph have the same GUID")
@@ -130,7 +132,9 @@ class _Builder:
         if guid in self.nodes or not 0 < guid < (1 << 64) - 256:
             raise InputError(f'the GUID of "{name}" is invalid or taken')
         self.made[kind] += 1
-        self.nodes[guid] = Node(guid, kind, printable(name), min(max(int(data.get("ports", 1)), 1), MAX_PORTS))
+        ports = min(max(int(data.get("ports", 1)), 1), MAX_PORTS)
+        lft_size = min(max(int(data.get("lft_size", 0)), 0), 0xFFFF) if kind is Kind.SWITCH else 0
+        self.nodes[guid] = Node(guid, kind, printable(name), ports, lft_size)
         if kind is Kind.SWITCH:
             self.add_address(Port(guid, 0), data, "")
         return guid
@@ -145,7 +149,8 @@ class _Builder:
     def add_cable(self, a: int, b: int, data: Mapping[str, Any]) -> None:
         link = Link.parse(str(data["rate"])) if "rate" in data else self.link
         ends = sorted([self.plug(a, data, "a_"), self.plug(b, data, "b_")])
-        self.cables.append(Cable(ends[0], ends[1], link._replace(lanes=max(int(data.get("lanes", 0)), 0))))
+        lanes, operational = (max(int(data.get(key, 0)), 0) for key in ("lanes", "operational_lanes"))
+        self.cables.append(Cable(ends[0], ends[1], link._replace(lanes=lanes, operational_lanes=operational)))
 
     def plug(self, guid: int, data: Mapping[str, Any], prefix: str) -> Port:
         node, port = self.nodes[guid], Port(guid, int(data.get(f"{prefix}port", self.last_port[guid] + 1)))

@@ -1,98 +1,109 @@
-"""A fabric from lines that each show a cable from one of its ends. Both ends must be there, or the list was cut off."""
+"""What the readers of dumps share: the checks that make nodes, addresses and cable ends into a fabric."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
 from routegen.fabric.links import weaker
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_PORTS
+from routegen.runtime.limits import MAX_LMC, MAX_PORTS
 from routegen.runtime.text import printable
 
 CUT_OFF = "The dump is cut off or was edited; take it again"
-KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}
-_LONGEST_LINE = 2000
-
-
-class Sighting(NamedTuple):
-    """A port, and what its cable leads to."""
-
-    line: int
-    node: Node  # whose `ports` may be too few, as most lists do not say
-    number: int
-    address: Address
-    far: tuple[int, int] | None  # a port GUID and a port number; nothing if the port is down
-    link: Link | None
+PLANES = "as in an XDR fabric of several planes that share LIDs. routegen cannot route such a fabric"
 
 
 class End(NamedTuple):
-    """A cable as one line shows it."""
+    """A cable as one of its ports sees it."""
 
     line: int
-    far: Port
+    far_key: Hashable  # how the format refers to the node at the other end
+    far_number: int
     link: Link | None
 
 
-def paired(ends: Mapping[Port, End], nodes: Mapping[int, Node], source: str) -> tuple[Cable, ...]:
-    """The cables, if each is shown from both its ends and they agree. One with no rate has the usual one."""
+@dataclass
+class Cabling:
+    """A fabric while it is read. Each cable must be added from both its ends, which shows that the dump is whole."""
 
-    def name(port: Port) -> str:
-        return f'port {port.number} of "{nodes[port.node].name}"'
+    source: str
+    nodes: dict[int, Node] = field(default_factory=dict)
+    addresses: dict[Port, Address] = field(default_factory=dict)
+    ends: dict[Port, End] = field(default_factory=dict)
+    guid_of_key: dict[Hashable, int] = field(default_factory=dict)  # for each `End.far_key`, the node's GUID
+    node_lines: dict[int, int] = field(default_factory=dict)
+    _port_of_guid: dict[int, tuple[Port, int]] = field(default_factory=dict)  # with the line that says so
 
-    rates = Counter(end.link._replace(lanes=0) for end in ends.values() if end.link)
-    usual, cables = max(rates, key=lambda link: (rates[link], link), default=Link()), []
-    for port, (line, far, link) in ends.items():
-        if not (other := ends.get(far)):
-            raise InputError(f"this cable leads to {name(far)}, whose record lacks it. {CUT_OFF}", source, line)
+    def add_node(self, node: Node, line: int) -> None:
+        if not 1 <= node.ports <= MAX_PORTS:
+            raise InputError(f"a node has 1 to {MAX_PORTS} ports, not {node.ports}", self.source, line)
+        if not 0 <= node.guid < 1 << 64:
+            raise InputError(f"{node.guid:#x} is not a valid node GUID", self.source, line)
+        if node.guid in self.nodes:
+            cause = f"duplicate GUID {node.guid:#018x}: line {self.node_lines[node.guid]} has it too"
+            raise InputError(cause, self.source, line)
+        self.nodes[node.guid] = node if node.name.isprintable() else node._replace(name=printable(node.name))
+        self.node_lines[node.guid] = line
+
+    def add_address(self, port: Port, address: Address, line: int) -> None:
+        """Of a switch, at port 0, or of an end port."""
+        if not 0 < address.guid < 1 << 64:
+            raise InputError(f"{address.guid:#x} is not a valid port GUID", self.source, line)
+        if address.lmc > MAX_LMC:
+            raise InputError(f"LMC is at most {MAX_LMC}, not {address.lmc}", self.source, line)
+        owner, first = self._port_of_guid.setdefault(address.guid, (port, line))
+        if owner != port:
+            cause = f"duplicate port GUID {address.guid:#018x}: line {first} has it too"
+            if owner.node == port.node and self.addresses[owner].lid == address.lid:
+                cause = f'ports of "{self.nodes[port.node].name}" share a GUID and a LID, {PLANES}'
+            raise InputError(cause, self.source, line)
+        if self.addresses.setdefault(port, address) != address:
+            cause = f'an earlier line gives "{self.nodes[port.node].name}" another LID or port GUID. {CUT_OFF}'
+            raise InputError(cause, self.source, line)
+
+    def add_end(self, port: Port, end: End) -> None:
+        node = self.nodes[port.node]
+        if not 1 <= port.number <= node.ports:
+            cause = f'"{node.name}" has ports 1 to {node.ports}, but this is port {port.number}'
+            raise InputError(cause, self.source, end.line)
+        if port in self.ends:
+            cause = f"{self.name(port)} is used twice: line {self.ends[port].line} has it too"
+            raise InputError(cause, self.source, end.line)
+        self.ends[port] = end
+
+    def name(self, port: Port) -> str:
+        return f'port {port.number} of "{self.nodes[port.node].name}"'
+
+    def far_port(self, end: End) -> Port:
+        if (guid := self.guid_of_key.get(end.far_key)) is None:
+            far = f"{end.far_key:#018x}" if isinstance(end.far_key, int) else f'"{end.far_key}"'
+            raise InputError(f"this cable leads to {far}, which has no record. {CUT_OFF}", self.source, end.line)
+        return Port(guid, end.far_number)
+
+    def fabric(self, *, origin: int | None = None, lmc_known: bool = True) -> Fabric:
+        """Raises unless both ends of each cable agree. A cable for which neither gives a rate has the commonest."""
+        rates = Counter(end.link[:2] for end in self.ends.values() if end.link)
+        usual = Link(*max(rates, key=lambda rate: (rates[rate], rate))) if rates else Link()
+        leads_to = {port: self.far_port(end) for port, end in self.ends.items()}
+        cables = []
+        for port, far in leads_to.items():
+            if far == port or leads_to.get(far) != port:
+                raise InputError(self._disagreement(port, far), self.source, self.ends[port].line)
+            if port < far:
+                cables.append(Cable(port, far, weaker(self.ends[port].link, self.ends[far].link) or usual))
+        return Fabric(self.nodes, tuple(sorted(cables)), self.addresses, origin, self.source, lmc_known)
+
+    def _disagreement(self, port: Port, far: Port) -> str:
         if far == port:
-            raise InputError("this cable leads back to its own port", source, line)
-        if other.far != port:
-            cause = f"the ends of a cable disagree: {name(port)} leads to {name(far)}, "
-            raise InputError(f"{cause}but line {other.line} says that leads to {name(other.far)}", source, line)
-        if port < far:
-            cables.append(Cable(port, far, weaker(link, other.link) or usual))
-    return tuple(sorted(cables))
+            return "this cable leads back to its own port"
+        if not (other := self.ends.get(far)):
+            return f"this cable leads to {self.name(far)}, whose record lacks it. {CUT_OFF}"
+        cause = f"the ends of a cable disagree: {self.name(port)} leads to {self.name(far)}, "
+        return f"{cause}but line {other.line} says that leads to {self.name(self.far_port(other))}"
 
 
-def assemble(sightings: Iterable[Sighting], source: str) -> Fabric:
-    nodes: dict[int, Node] = {}
-    addresses: dict[Port, Address] = {}
-    cabled: dict[tuple[int, int], Sighting] = {}
-    for seen in sightings:
-        node, key = seen.node, (seen.address.guid, seen.number)
-        lowest = int(node.kind is not Kind.SWITCH)
-        if not (lowest <= seen.number <= MAX_PORTS and node.ports <= MAX_PORTS and node.guid and seen.address.guid):
-            raise InputError(f"a GUID is 0, or a port is not one of 1 to {MAX_PORTS}", source, seen.line)
-        if key in cabled or nodes.get(node.guid, node).kind is not node.kind:
-            raise InputError(f"port {seen.number} of {key[0]:#018x} is listed twice", source, seen.line)
-        if seen.far or node.kind is Kind.SWITCH:
-            ports = max(node.ports, seen.number, nodes.get(node.guid, node).ports)
-            nodes[node.guid] = node._replace(name=printable(node.name), ports=ports)
-            addresses[Port(node.guid, 0 if node.kind is Kind.SWITCH else seen.number)] = seen.address
-        if seen.far and seen.number:
-            cabled[key] = seen
-    if not cabled:
-        raise InputError("the file lists no cable", source)
-
-    node_of = {address.guid: port.node for port, address in addresses.items()}
-    ends = {}
-    for seen in cabled.values():
-        if not seen.far or seen.far[0] not in node_of:
-            raise InputError(f"no line shows this cable from its other end. {CUT_OFF}", source, seen.line)
-        ends[Port(seen.node.guid, seen.number)] = End(seen.line, Port(node_of[seen.far[0]], seen.far[1]), seen.link)
-    if len({address.guid for address in addresses.values()}) < len(addresses):
-        raise InputError("two ports have the same GUID", source)
-    return Fabric(nodes, paired(ends, nodes, source), addresses, source=source, lmc_known=False)
-
-
-def whole_line(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    """Names may hold any character, so matching takes cubic time at worst. No real line is half this long."""
-    return pattern.fullmatch(text) if len(text) <= _LONGEST_LINE else None
-
-
-def broken_line(text: str, source: str, line: int) -> InputError:
-    if len(text.strip()) > _LONGEST_LINE:
-        return InputError(f"this line is over the limit of {_LONGEST_LINE:,} characters", source, line)
-    return InputError(f"this line is not whole: {text.strip()[:80]}. {CUT_OFF}", source, line)
+def address_port(node: Node, number: int) -> Port:
+    """The port that holds the GUID and LID for one of a node's cables."""
+    return Port(node.guid, 0 if node.kind is Kind.SWITCH else number)

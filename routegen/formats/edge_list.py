@@ -15,7 +15,9 @@ from routegen.fabric import Fabric, Link
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LID, MAX_PORTS
 
-_HOSTS = re.compile(r"\s*#\s*hosts\s+(\S+)\s+([0-9]{1,9})\s*", re.IGNORECASE)
+_HOSTS = re.compile(r"hosts?[\s:=,;]+([^\s,;]+?)[\s:=,;]+([0-9]{1,9})", re.IGNORECASE)
+_MEANT_AS_HOSTS = re.compile(r"hosts?\b(.*\d.*|\W*\S+\W*)", re.IGNORECASE)  # as opposed to a remark about hosts
+_LONGEST_COMMENT = 400  # that is searched for hosts
 _HEADINGS = (["source", "target"], ["source", "destination"], ["src", "dst"], ["from", "to"])
 
 
@@ -23,19 +25,22 @@ def parse(lines: list[str], source: str) -> "nx.Graph[str]":
     graph: nx.MultiGraph[str] = nx.MultiGraph()
     ports: Counter[str] = Counter()
     for number, line in enumerate(lines, 1):
-        words = re.split("[ ,;]+", " ".join(line.partition("#")[0].split()).strip(" ,;"), maxsplit=2)
-        if hosts := _HOSTS.fullmatch(line):
-            graph.add_node(hosts[1], hosts=int(hosts[2]))
-        elif words != [""] and (ports or [word.lower() for word in words[:2]] not in _HEADINGS):
-            try:
-                one, other, *more = words
-                graph.add_edge(one, other, **_attributes(*more) if more else {})
-            except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError, InputError):
-                cause = f"expected two switch names and perhaps a rate such as 4xHDR, but the line is: {line[:80]}"
-                raise InputError(cause, source, number) from None
-            ports.update((one, other))
-            if max(ports[one], ports[other]) > MAX_PORTS:
-                raise InputError(f"with this cable a switch is over the limit of {MAX_PORTS} ports", source, number)
+        cable, *comments = (" ".join(part.split()).strip(" ,;") for part in line.split("#"))
+        words = re.split("[ ,;]+", cable, maxsplit=2)
+        names = [word.strip('"') for word in words[:2]]
+        try:
+            if cable and (ports or [name.lower() for name in names] not in _HEADINGS):
+                if len(names) < 2 or (attributes := _attributes(words[2]) if words[2:] else {}) is None:
+                    cause = "expected two switch names and perhaps a rate such as 4xHDR"
+                    raise InputError(f"{cause}, but the line is: {line[:80]}")
+                graph.add_edge(names[0], names[1], **attributes)
+                ports.update(names)
+                if max(ports[name] for name in names) > MAX_PORTS:
+                    raise InputError(f"with this cable a switch is over the limit of {MAX_PORTS} ports")
+            for comment in comments:
+                _take_hosts(comment, graph)
+        except InputError as error:
+            raise InputError(str(error), source, number) from None
         if len(graph) > MAX_LID:
             raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", source, number)
     if not graph:
@@ -43,15 +48,30 @@ def parse(lines: list[str], source: str) -> "nx.Graph[str]":
     return graph
 
 
-def _attributes(text: str) -> dict[str, str]:
-    with warnings.catch_warnings(action="ignore"):  # of Python's parser, about odd escapes
-        data = ast.literal_eval(text) if text[0] == "{" else {"rate": text}
-    return {key: str(Link.parse(value)) for key, value in data.items() if key == "rate"}
+def _take_hosts(comment: str, graph: "nx.Graph[str]") -> None:
+    if len(comment) < _LONGEST_COMMENT and (found := _HOSTS.fullmatch(comment)):
+        graph.add_node(name := found[1].strip('"'))
+        if (earlier := graph.nodes[name].setdefault("hosts", int(found[2]))) != int(found[2]):
+            raise InputError(f'an earlier line gives "{name}" {earlier} hosts')
+    elif _MEANT_AS_HOSTS.fullmatch(comment[:_LONGEST_COMMENT]):
+        raise InputError(f"expected `# hosts SWITCH COUNT`, but the comment is: {comment[:80]}")
+
+
+def _attributes(text: str) -> dict[str, str] | None:
+    """From what follows the two names, or nothing if that is neither a rate nor a dictionary."""
+    if not text.startswith("{"):
+        return {"rate": str(Link.parse(text.strip('"')))} if re.match(r'"?\d+x', text, re.IGNORECASE) else None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of Python's parser, about odd escapes
+            items = ast.literal_eval(text).items()
+    except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
+        return None
+    return {str(key).lower(): str(Link.parse(str(value))) for key, value in items if str(key).lower() == "rate"}
 
 
 def render(fabric: Fabric) -> Iterator[str]:
     """Only the shape: ports, GUIDs, LIDs and the names of hosts are left out."""
-    names = [re.sub(r"[\s,;#]+", "_", node.name) for node in fabric.switches]
+    names = [re.sub(r'[\s,;#"]+', "_", node.name) for node in fabric.switches]
     if len(set(names)) < len(names) or not all(names):
         names = [f"{node.guid:#018x}" for node in fabric.switches]
     hosts, index = Counter(fabric.endpoints.switch[fabric.hosts].tolist()), fabric.switch_index

@@ -1,48 +1,90 @@
-"""A fabric in any of its formats. Graph formats go by the file's ending; dumps by their content."""
+"""A fabric in any of its formats. Graph formats go by the file's ending, and the others by their content."""
 
 import gzip
+import os
+import re
 import sys
 from dataclasses import replace
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
+from types import ModuleType
 
 from routegen.fabric import Fabric
-from routegen.formats import ibdiagnet, iblinkinfo, ibnetdiscover, port_list, subnet_list
-from routegen.formats.files import Source, check_output, name_of, read_lines, replace_files
+from routegen.formats import db_csv, ibdiagnet, iblinkinfo, ibnetdiscover, net_dump, port_list, subnet_list
+from routegen.formats.files import Source, check_output, name_of, plain, read_lines, replace_files
 from routegen.runtime.errors import InputError
 
-# Modules of this package with `parse(lines, source) -> networkx.Graph` and `render(fabric)`.
-GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}
 # Modules with `parse(lines, source) -> Fabric`, known by a line that matches their `SIGN`.
-_LISTS = (port_list, subnet_list, iblinkinfo)
+_DUMPS = (port_list, subnet_list, iblinkinfo, db_csv, net_dump)
+# Modules with `parse(lines, source) -> networkx.Graph` and `render(fabric)`. NetworkX is slow to load, so go by name.
+GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}
+# A plan is a graph too, but goes by its content, as `.topo` is also a common ending for the output of ibnetdiscover.
+_PLAN_SIGN = re.compile(r"\s*+(\S*/)?P\d+\s+-\S*>", re.IGNORECASE | re.ASCII)
 
 
-def _graph_format(path: Source) -> str | None:
+def _graph_format(path: Source) -> ModuleType | None:
     name = GRAPH_FORMATS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
-    return name and f"{__package__}.{name}"
+    return import_module(f"{__package__}.{name}") if name else None
+
+
+def _format_by_content(lines: list[str]) -> ModuleType:
+    for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines):
+        if module := next((each for each in _DUMPS if each.SIGN.match(line)), None):
+            return module
+        if _PLAN_SIGN.match(line):
+            return import_module(f"{__package__}.topo_plan")
+    return ibnetdiscover
+
+
+def _dump_in(folder: Source) -> Path:
+    if dump := ibdiagnet.find_file(folder, *ibdiagnet.FABRIC_ENDINGS):
+        return dump
+    names = ", ".join(f"ibdiagnet2.{ending}" for ending in ibdiagnet.FABRIC_ENDINGS)
+    raise InputError(f"a folder serves as a fabric if ibdiagnet wrote it, but this has none of {names}", str(folder))
 
 
 def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
-    """Read a path, or standard input for `-`, gzipped or not. The options are those of `from_networkx`, for graphs."""
-    source = ibdiagnet.find_file(source, *ibdiagnet.FABRIC_ENDINGS[1:]) or source
-    if not (module := _graph_format(source)):
+    """Read a fabric from a dump, a cabling plan or a graph.
+
+    Dumps and `.topo` plans are recognised by their content, and graphs by the endings `.graphml`, `.edges` and
+    `.edgelist`. Any of them may be gzipped.
+
+    Parameters
+    ----------
+    source : str or path
+        A file, the folder that `ibdiagnet` wrote, or `-` for standard input.
+    hosts, rate, parallel : optional
+        For graphs and plans only, as for `from_networkx`.
+
+    Returns
+    -------
+    Fabric
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, is not whole, or holds something unknown. The message names the line.
+
+    Examples
+    --------
+    >>> routegen.write_fabric(routegen.generate("torus:3x3"), "small.ibnetdiscover")
+    >>> routegen.read_fabric("small.ibnetdiscover")
+    <Fabric of 9 switches, 9 adapters, 0 routers, 27 cables>
+    """
+    source = _dump_in(source) if str(source) != "-" and os.path.isdir(source) else source  # noqa: PTH112 (it never raises)
+    # Colour codes come from a saved terminal, and no-break spaces from a web page.
+    lines = [plain(line).replace("\u00a0", " ") for line in read_lines(source)]
+    module = _graph_format(source) or _format_by_content(lines)
+    if module in (ibnetdiscover, *_DUMPS):
         if hosts is not None or parallel != 1 or rate:
-            raise InputError(
-                "a dump has its own hosts, rates and cables; those options are for graphs", name_of(source)
-            )
-        lines = [line.replace("\u00a0", " ") for line in read_lines(source)]  # as pasted from a web page
-        listed = (
-            each
-            for line in takewhile(lambda line: not ibnetdiscover.SIGN.match(line), lines)
-            for each in _LISTS
-            if each.SIGN.match(line)
-        )
-        return next(listed, ibnetdiscover).parse(lines, name_of(source))  # type: ignore[no-any-return]
+            cause = "a dump has its own hosts, rates and cables; those options are for graphs"
+            raise InputError(cause, name_of(source))
+        return module.parse(lines, name_of(source))  # type: ignore[no-any-return]
 
     from routegen.fabric.graphs import from_networkx
 
-    graph = import_module(module).parse(read_lines(source), name_of(source))
+    graph = module.parse(lines, name_of(source))
     try:
         return replace(from_networkx(graph, hosts, rate, parallel), source=name_of(source))
     except InputError as error:
@@ -50,10 +92,31 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
 
 
 def write_fabric(fabric: Fabric, target: Source) -> None:
-    """Write to a path, or to standard output for `-`."""
+    """Write a fabric as `ibnetdiscover` would print it, or as a graph.
+
+    Parameters
+    ----------
+    fabric : Fabric
+    target : str or path
+        A file, or `-` for standard output. The endings `.graphml`, `.edges` and `.edgelist` choose a graph format,
+        and a further `.gz` compresses the file.
+
+    Raises
+    ------
+    OutputError
+        If the file cannot be written, is inside a bundle, or is the one that the fabric was read from.
+
+    Examples
+    --------
+    >>> routegen.write_fabric(routegen.generate("mesh:2"), "pair.edges")
+    >>> from pathlib import Path
+    >>> print(Path("pair.edges").read_text(), end="")
+    # hosts sw-0 1
+    # hosts sw-1 1
+    sw-0 sw-1 {'rate': '4xEDR'}
+    """
     check_output(target, fabric.source)
-    module = _graph_format(target)
-    data = "".join((import_module(module) if module else ibnetdiscover).render(fabric)).encode()
+    data = "".join((_graph_format(target) or ibnetdiscover).render(fabric)).encode()
     if str(target) == "-":
         sys.stdout.buffer.write(data)
     else:

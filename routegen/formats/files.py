@@ -21,7 +21,7 @@ Source = str | os.PathLike[str]
 GENERATION = re.compile(r"\.bundle-[0-9a-f]{32}")  # the hidden folder that holds the files of a bundle
 _BUNDLE_MARKS = ("report.json", "opensm-lfts.dump")  # a copy of a bundle may have plain files in place of links
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[mKhl]|\(B)")
 _CHUNK = 1 << 20
 
 _Identity = tuple[int, int]  # device and inode, which are the same under every name of a file

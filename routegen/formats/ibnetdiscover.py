@@ -1,20 +1,19 @@
 """The topology text that `ibnetdiscover` prints and ibsim loads.
 
-Each cable stands in the records of both its nodes. The reader insists on that, which is how it knows that a dump
-is whole.
+Each cable stands in the records of both its nodes. What the format has no place for, the size of a switch's table and
+a port's operational VLs, is written into the comments as `lft_size=` and `op_vls=`.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
-from routegen.fabric import Address, Cable, Fabric, Kind, Link, Node, Port
-from routegen.fabric.links import RATE
-from routegen.formats.cabling import CUT_OFF, End, paired
+from routegen.fabric import Address, Fabric, Kind, Link, Node, Port
+from routegen.fabric.links import LANES_BY_CODE, RATE, WIDTH_BY_CODE
+from routegen.formats.cabling import CUT_OFF, Cabling, End
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_LMC, MAX_PORTS
 from routegen.runtime.text import printable
 
 
@@ -35,34 +34,23 @@ _PREAMBLE = _pattern(r"(vendid|devid|sysimgguid|switchguid|caguid|rtguid) =")
 _ORIGIN = _pattern(rf"# initiated from node {_GUID} port {_GUID}")
 _GUID_ID = _pattern(r"[shr]-([0-9a-f]{16})")
 _LID = _pattern(r"lid (\d{1,6})(?: lmc (\d{1,3}))?")
-_VL_CAP = _pattern(r"\bv=([1-5])\b")
-_IBSIM_OPTION = _pattern(r"([ws])=(\d{1,3})")
+_LFT_SIZE = _pattern(r"\blft_size=(\d{1,5})\b")
+_VL_CODES = _pattern(r"\bv=([1-5])\b"), _pattern(r"\bop_vls=([1-5])\b")
+# What stands where a rate should: after the far end's LID, or in the form of one.
+_ODD_RATE = _pattern(r"\blid \d++ (?!lmc|slot|\w+=|[(#])(\S+)|\b(\d++x[a-z?]\S*)")
+_IBSIM_OPTION = _pattern(r"([wse])=(\w+)")
+_IBSIM_SPEEDS = {"s": {1: "SDR", 2: "DDR", 4: "QDR"}, "e": {1: "FDR", 2: "EDR", 4: "HDR", 8: "NDR"}}
 _IBSIM_COMMAND = _pattern(r'(include|module) ["=]')
 
 _KINDS = {"switch": Kind.SWITCH, "ca": Kind.ADAPTER, "hca": Kind.ADAPTER, "rt": Kind.ROUTER}
 _WORDS = {Kind.SWITCH: ("Switch", "S"), Kind.ADAPTER: ("Ca", "H"), Kind.ROUTER: ("Rt", "R")}
-_LANES_BY_CAP = {1: 1, 2: 2, 3: 4, 4: 8, 5: 15}
-
-
-class _End(NamedTuple):
-    """One line of a record: a cable as one of its ports sees it."""
-
-    line: int
-    far_id: str
-    far_number: int
-    far_guid: str | None
-    link: Link | None
 
 
 @dataclass
 class _Reader:
-    source: str
-    nodes: dict[int, Node] = field(default_factory=dict)
-    node_lines: dict[int, int] = field(default_factory=dict)
-    guid_of_id: dict[str, int] = field(default_factory=dict)
-    ends: dict[Port, _End] = field(default_factory=dict)
-    addresses: dict[Port, Address] = field(default_factory=dict)
-    port_guid_lines: dict[int, int] = field(default_factory=dict)
+    cabling: Cabling
+    last_line: int  # which is empty, unless the file ends in the middle of it
+    far_guids: dict[Port, int] = field(default_factory=dict)  # the port GUID that each cable is said to lead to
     # Where the file gives none, GUIDs count up as in ibsim, so that the tables load into its emulation of the file.
     next_guid: dict[Kind, int] = field(
         default_factory=lambda: {Kind.ADAPTER: 0x100000, Kind.SWITCH: 0x200000, Kind.ROUTER: 0x300000}
@@ -74,7 +62,7 @@ class _Reader:
     line: int = 0
 
     def error(self, cause: str, line: int = 0) -> InputError:
-        return InputError(cause, self.source, line or self.line)
+        return InputError(cause, self.cabling.source, line or self.line)
 
     def take(self, text: str) -> None:
         if found := _CABLE.fullmatch(text):
@@ -90,90 +78,71 @@ class _Reader:
         elif found := _ORIGIN.match(text):
             self.origin = int(found[1], 16), int(found[2], 16), self.line
         elif _NODE_START.match(text) or (self.node and _CABLE_START.match(text)):
-            raise self.error(f"this is not a whole node or cable line: {text[:80]}. {CUT_OFF}")
+            remedy = f". {CUT_OFF}" * (self.line == self.last_line)
+            raise self.error(f"this is not a whole node or cable line: {text[:80]}{remedy}")
         elif _IBSIM_COMMAND.match(text):
             raise self.error("ibsim's include and module are not read; run ibnetdiscover on the emulated fabric")
         # All else is a heading, a banner, a prompt or a diagnostic. A record lost that way leaves cables with one end.
 
     def take_node(self, word: str, ports: str, node_id: str, comment: str | None) -> None:
-        kind = _KINDS[word.lower()]
-        if not 1 <= int(ports) <= MAX_PORTS:
-            raise self.error(f"a node has 1 to {MAX_PORTS} ports, not {ports}")
+        kind, cabling = _KINDS[word.lower()], self.cabling
         named = _GUID_ID.fullmatch(node_id)
         guid = int(named[1], 16) if named else self.next_guid[kind]
         self.next_guid[kind] = guid + (1 if kind is Kind.SWITCH else int(ports) + 1)
-        if guid in self.nodes:
-            raise self.error(f"duplicate GUID {guid:#018x}: line {self.node_lines[guid]} has it too")
-        if (twin := self.guid_of_id.setdefault(_canonical(node_id), guid)) != guid:
-            raise self.error(f'duplicate node "{node_id}": line {self.node_lines[twin]} has it too')
         _, name, tail = _split_at_name(comment or "")
-        self.node = self.nodes[guid] = Node(guid, kind, printable(node_id if name is None else name), int(ports))
-        self.node_lines[guid], self.open_preamble = self.line, 0
+        lft_size = _LFT_SIZE.search(tail) if kind is Kind.SWITCH else None
+        self.node = Node(guid, kind, node_id if name is None else name, int(ports), int(lft_size[1]) if lft_size else 0)
+        cabling.add_node(self.node, self.line)
+        if (twin := cabling.guid_of_key.setdefault(_canonical(node_id), guid)) != guid:
+            raise self.error(f'duplicate node "{node_id}": line {cabling.node_lines[twin]} has it too')
         if kind is Kind.SWITCH:
             self.take_address(Port(guid, 0), self.switch_port_guid or guid, tail)
-        self.switch_port_guid = None
+        self.switch_port_guid, self.open_preamble = None, 0
 
     def take_cable(self, *groups: str) -> None:
         number, own_guid, far_id, far_number, far_guid, options, comment = groups
         if not self.node:
             raise self.error(f"a cable comes before any node. {CUT_OFF}")
         port = Port(self.node.guid, int(number))
-        if not 1 <= port.number <= self.node.ports:
-            raise self.error(f'"{self.node.name}" has ports 1 to {self.node.ports}, but this is port {number}')
-        if port in self.ends:
-            raise self.error(
-                f'port {number} of "{self.node.name}" is used twice: line {self.ends[port].line} has it too'
-            )
         head, _, tail = _split_at_name(comment or "")
-        link = _ibsim_link(options) if options else _link(tail)
-        self.ends[port] = _End(self.line, far_id, int(far_number), far_guid, link)
+        try:
+            link = _ibsim_link(options) if options else _link(tail)
+        except InputError as error:
+            is_cut = self.line == self.last_line
+            raise self.error(f"{error}{'. Or the file ends in the middle of this line' * is_cut}") from None
+        self.cabling.add_end(port, End(self.line, _canonical(far_id), int(far_number), link))
+        if far_guid:
+            self.far_guids[port] = int(far_guid, 16)
         if self.node.kind is not Kind.SWITCH:
             self.take_address(port, int(own_guid, 16) if own_guid else port.node + port.number, head)
 
     def take_address(self, port: Port, guid: int, text: str) -> None:
-        if not 0 < guid < 1 << 64 or port.node >= 1 << 64:
-            raise self.error(f"{guid:#x} is not a valid port GUID")
-        if (first := self.port_guid_lines.setdefault(guid, self.line)) != self.line:
-            raise self.error(f"duplicate port GUID {guid:#018x}: line {first} has it too")
         found = _LID.search(text)
         lid, lmc = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
-        if lmc > MAX_LMC:
-            raise self.error(f"LMC is at most {MAX_LMC}, not {lmc}")
-        self.addresses[port] = Address(guid, lid, lmc)
+        self.cabling.add_address(port, Address(guid, lid, lmc), self.line)
 
-    def far_port(self, port: Port) -> Port:
-        end = self.ends[port]
-        if (guid := self.guid_of_id.get(_canonical(end.far_id))) is None:
-            raise self.error(f'this cable leads to "{end.far_id}", which has no record. {CUT_OFF}', end.line)
-        return Port(guid, end.far_number)
-
-    def cables(self) -> tuple[Cable, ...]:
-        ends = {port: End(end.line, self.far_port(port), end.link) for port, end in self.ends.items()}
-        cables = paired(ends, self.nodes, self.source)
-        for port, end in self.ends.items():
-            far = ends[port].far
-            if end.far_guid and far in self.addresses and int(end.far_guid, 16) != self.addresses[far].guid:
-                cause = f'line {ends[far].line} gives port {far.number} of "{self.nodes[far.node].name}"'
-                raise self.error(f"the ends of a cable disagree: {cause} another port GUID", end.line)
-        return cables
-
-    def finish(self, unterminated: str) -> Fabric:
+    def finish(self) -> Fabric:
+        cabling, ends = self.cabling, self.cabling.ends
         if self.open_preamble:
             raise self.error(f"the file ends inside the record that starts here. {CUT_OFF}", self.open_preamble)
-        if not self.nodes:
+        if not cabling.nodes:
             raise InputError(
                 "there is no Switch or Ca record, so this is not ibnetdiscover's output, nor any other fabric format",
-                self.source,
+                cabling.source,
             )
-        cables = self.cables()
-        if self.origin and self.origin[0] not in self.nodes:
+        fabric = cabling.fabric(origin=self.origin[1] if self.origin else None)
+        for port, guid in self.far_guids.items():
+            far = cabling.far_port(ends[port])
+            if far in fabric.addresses and guid != fabric.addresses[far].guid:
+                cause = f"line {ends[far].line} gives {cabling.name(far)} another port GUID"
+                raise self.error(f"the ends of a cable disagree: {cause}", ends[port].line)
+        if self.origin and self.origin[0] not in cabling.nodes:
             raise self.error(f"the node that the dump was taken from has no record. {CUT_OFF}", self.origin[2])
         # A cut in the last line's comment loses no cable, but could shorten a LID.
-        if unterminated and self.ends:
-            port, end = next(reversed(self.ends.items()))
-            if end.line == self.line and not end.link and self.ends[self.far_port(port)].link:
-                raise self.error(f"the file ends in the middle of this line. {CUT_OFF}")
-        return Fabric(self.nodes, cables, self.addresses, self.origin[1] if self.origin else None, self.source)
+        last = next(reversed(ends.values()), None)
+        if last and last.line == self.last_line and not last.link and ends[cabling.far_port(last)].link:
+            raise self.error(f"the file ends in the middle of this line. {CUT_OFF}")
+        return fabric
 
 
 def _canonical(node_id: str) -> str:
@@ -189,33 +158,39 @@ def _split_at_name(comment: str) -> tuple[str, str | None, str]:
 
 
 def _link(tail: str) -> Link | None:
-    rate = RATE.search(tail)
-    return _link_from(tail[rate.start() :]) if rate else None
+    """From what follows the far end's name, if that gives a rate."""
+    if rate := RATE.search(tail):
+        return _link_from(tail[rate.start() :])
+    odd = _ODD_RATE.search(tail)
+    return Link.parse(odd[1] or odd[2]) if odd else None
 
 
 @lru_cache(256)
 def _link_from(text: str) -> Link:
-    cap = _VL_CAP.search(text)
     width, speed = RATE.findall(text)[0]
-    return Link(int(width), speed.upper(), _LANES_BY_CAP[int(cap[1])] if cap else 0)
+    codes = (pattern.search(text) for pattern in _VL_CODES)
+    return Link(int(width), speed.upper(), *(LANES_BY_CODE[int(code[1])] if code else 0 for code in codes))
 
 
 def _ibsim_link(options: str) -> Link:
-    """ibsim's `w=` and `s=` are PortInfo's masks of enabled widths and speeds; the best one wins."""
-    masks = {key.lower(): int(value) for key, value in _IBSIM_OPTION.findall(options)}
-    widths = [width for bit, width in enumerate((1, 4, 8, 12, 2)) if masks.get("w", 0) >> bit & 1]
-    speeds = [speed for bit, speed in enumerate(("SDR", "DDR", "QDR")) if masks.get("s", 0) >> bit & 1]
-    return Link(max(widths, default=4), speeds[-1] if speeds else "SDR")
+    """ibsim's `w=`, `s=` and `e=` are PortInfo's masks of enabled widths, speeds and extended speeds. The best wins."""
+    enabled: dict[str, list[Any]] = {}
+    for key, mask in _IBSIM_OPTION.findall(options.lower()):
+        meanings = _IBSIM_SPEEDS.get(key, WIDTH_BY_CODE)
+        if not (mask.isdecimal() and len(mask) < 4 and int(key != "e") <= int(mask) <= sum(meanings)):
+            raise InputError(f"{key}={mask[:20]} is no link rate that routegen knows")
+        enabled[key] = [meaning for bit, meaning in meanings.items() if int(mask) & bit]
+    return Link(max(enabled.get("w", [4])), (enabled.get("e") or enabled.get("s", ["SDR"]))[-1])
 
 
 def parse(lines: list[str], source: str = "") -> Fabric:
     if not any(map(str.strip, lines)):
         raise InputError("the file is empty", source)
-    reader = _Reader(source)
+    reader = _Reader(Cabling(source), len(lines))
     for reader.line, text in enumerate(lines, 1):
         if text := text.strip():
             reader.take(text)
-    return reader.finish(lines[-1])
+    return reader.finish()
 
 
 def render(fabric: Fabric) -> Iterator[str]:
@@ -229,6 +204,7 @@ def render(fabric: Fabric) -> Iterator[str]:
         guid, tail = f"{word.lower()}guid={node.guid:#x}", ""
         if own := fabric.addresses.get(Port(node.guid, 0)):
             guid, tail = f"{guid}({own.guid:x})", f" base port 0 lid {own.lid} lmc {own.lmc}"
+            tail += f" lft_size={node.lft_size}" if node.lft_size else ""
         yield f'\n{guid}\n{word}\t{node.ports} {_node_id(node)}\t\t# "{printable(node.name)}"{tail}\n'
         ports = (Port(node.guid, number) for number in range(1, node.ports + 1))
         yield "".join(_cable_line(fabric, port) for port in ports if port in fabric.far_end)
@@ -245,7 +221,9 @@ def _cable_line(fabric: Fabric, port: Port) -> str:
     far_text = f"[{far.number}]({theirs.guid:x}) " if theirs else f"[{far.number}]"
     lid_text = f"lid {own.lid} lmc {own.lmc} " if own else ""
     far_lid = (theirs or fabric.addresses[Port(far.node, 0)]).lid
-    cap = f" v={max(cap for cap, lanes in _LANES_BY_CAP.items() if lanes <= link.lanes)}" if link.lanes else ""
-    return (
-        f'{near_text}\t{_node_id(node)}{far_text}\t\t# {lid_text}"{printable(node.name)}" lid {far_lid} {link}{cap}\n'
-    )
+    rate = f"{link}{_vl_code('v', link.lanes)}{_vl_code('op_vls', link.operational_lanes)}"
+    return f'{near_text}\t{_node_id(node)}{far_text}\t\t# {lid_text}"{printable(node.name)}" lid {far_lid} {rate}\n'
+
+
+def _vl_code(key: str, lanes: int) -> str:
+    return f" {key}={max(code for code, count in LANES_BY_CODE.items() if count <= lanes)}" if lanes else ""

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from itertools import compress, zip_longest
 from typing import NamedTuple
 
@@ -13,11 +13,20 @@ import numpy as np
 
 from routegen.fabric import Fabric
 from routegen.fabric.model import guid_or_name
+from routegen.formats import hostlist
 from routegen.formats.files import Source, name_of, plain, read_lines
 from routegen.routing.demand import Traffic
 from routegen.runtime.arrays import Bools, Ints, ints
 from routegen.runtime.errors import InputError
 
+Finder = Callable[[str], Ints]  # from a GUID, name or pattern to the nodes that it stands for
+_Row = tuple[int, list[str]]  # a line's number and its cells
+
+# A comma in the brackets of a node list parts no cells. A NUL, which no text file holds, hides it from `csv`.
+_BRACKETS = re.compile(r"\[[0-9, -]+\]")
+_QUOTED = re.compile(r'"[^"]*"')
+_DELIMITERS = ",;\t"
+_SNIFFED = 1000  # characters from which `csv` tells the delimiter
 _ENDS = ("source", "src", "from"), ("destination", "dst", "dest", "target", "to")
 
 
@@ -35,16 +44,43 @@ TRAFFIC = Form(
     "traffic",
     "host",
     "source, destination and perhaps an amount",
-    ("amount", "weight", "bytes", "rate", "traffic"),
+    ("amount", "weight", "bytes", "rate", "traffic", "volume", "demand", "size", "count", "value", "gb", "mb", "gbps"),
     "1",
 )
 DELAYS = Form("delays", "switch", "two switches and a number of cycles", ("amount", "cycles", "delay"), "")
 
 
 def read_traffic(source: Source, fabric: Fabric) -> Traffic:
-    """Each host that the source stands for sends the amount (default 1) to each that the destination stands for.
+    """Read the traffic that routes are to be balanced for, from a CSV file.
 
-    Either is a GUID, a node name, a host name or a pattern with `*`, `?` or `[...]`. Amounts of a pair add up.
+    A row is `source, destination[, amount]`: each host that the source stands for sends the amount (default 1) to each
+    host that the destination stands for. Either is a GUID, a node name, a host name, a node list such as `node[1-16]`,
+    or a pattern with `*`, `?` or `[...]`. Amounts of the same pair add up. A matrix with an empty first cell works too.
+
+    Parameters
+    ----------
+    source : str or path
+        The file, or `-` for standard input.
+    fabric : Fabric
+        The fabric whose hosts the file names.
+
+    Returns
+    -------
+    Traffic
+        For the `traffic` parameter of `route` and `measure`.
+
+    Raises
+    ------
+    InputError
+        If a row is not understood, or names a host that the fabric lacks. The message names the line.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("job.csv").write_text("host[00000-00001],host00003,2.5")
+    >>> traffic = routegen.read_traffic("job.csv", routegen.generate("mesh:4"))
+    >>> float(traffic.supply.sum())
+    5.0
     """
     ends, switches = fabric.endpoints, len(fabric.switches)
     received: dict[bytes, np.ndarray] = {}
@@ -65,7 +101,7 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     return Traffic(ints([rows[key] for key in named]), supply)
 
 
-def endpoint_finder(fabric: Fabric, among: Bools) -> Callable[[str], Ints]:
+def endpoint_finder(fabric: Fabric, among: Bools) -> Finder:
     """A function from a GUID, name or pattern to those of some endpoints that it stands for."""
     candidates = np.flatnonzero(among)
     ports = [fabric.endpoints.ports[each] for each in candidates.tolist()]
@@ -73,7 +109,7 @@ def endpoint_finder(fabric: Fabric, among: Bools) -> Callable[[str], Ints]:
 
     def find(text: str) -> Ints:
         found, pattern = fabric.find(text), guid_or_name(text)
-        if not found and isinstance(pattern, str) and set(pattern) & set("*?["):
+        if not found and isinstance(pattern, str) and set(pattern) & set("*?[") and not hostlist.is_only_a_list(text):
             matches = [fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern} *") for name in names]
             found = candidates[matches].tolist()
         return ints([endpoint for endpoint in found if among[endpoint]])
@@ -81,75 +117,116 @@ def endpoint_finder(fabric: Fabric, among: Bools) -> Callable[[str], Ints]:
     return find
 
 
-def read_flows(
-    source: Source, find: Callable[[str], Ints], form: Form = TRAFFIC
-) -> Iterator[tuple[int, Ints, Ints, float]]:
+def read_flows(source: Source, find: Finder, form: Form = TRAFFIC) -> Iterator[tuple[int, Ints, Ints, float]]:
     """Each entry's line, what `find` makes of its source and of its destination, and its amount."""
-    find, line = cache(find), 0
-    for line, sender, receiver, amount in _flows(source, form):
-        for text in (sender, receiver):
-            if not len(find(text)):
-                raise InputError(f'no {form.node} matches "{text}"', name_of(source), line)
-        yield line, find(sender), find(receiver), amount
+    members, line = cache(partial(_members, find=find, node=form.node)), 0
+    for line, sender, receiver, amount in _flows(source, find, form):
+        try:
+            senders, receivers = members(sender), members(receiver)
+        except InputError as error:
+            raise InputError(str(error), name_of(source), line) from None
+        yield line, senders, receivers, amount
     if not line:
         raise InputError(f"the file holds no {form.content}", name_of(source))
 
 
-def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, without the columns that do not."""
-    lines = [(number, line) for number, line in enumerate(read_lines(source), 1) if not line.lstrip().startswith("#")]
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for _, line in lines))
-    rows: list[tuple[int, tuple[str, ...]]] = []
+def _members(text: str, find: Finder, node: str) -> Ints:
+    """What a cell stands for: a name or pattern if it is one, or else a node list, whose every name must be there."""
+    found = find(text)
+    if len(found) and not re.search(r"\[[0-9]{2,}\]", text):
+        return found
+    listed = []
+    for name in hostlist.expand(text) or [text]:
+        listed.append(find(name))
+        if not len(listed[-1]):
+            if len(found):
+                return found
+            raise InputError(f'no {node} matches "{name}"' + f', which is in "{text[:80]}"' * (name != text))
+    if len(found):  # such as `node[12]`, if there are node1 and node12
+        raise InputError(f'"{text}" may be a number or a choice of digits; leave out the brackets, or use commas')
+    return ints(np.unique(np.concatenate(listed)))
+
+
+def _rows(source: Source) -> list[_Row]:
+    """The rows that hold something."""
+    lines = [
+        (number, _BRACKETS.sub(lambda found: found[0].replace(",", "\0"), line))
+        for number, line in enumerate(read_lines(source), 1)
+        if line.strip() and not plain(line).lstrip('"').startswith("#")
+    ]
+    # The last row decides the delimiter, since the first may be a title.
+    sample = next((text for _, line in reversed(lines) if set(text := _QUOTED.sub("", line)) & set(_DELIMITERS)), ",")
+    try:
+        delimiter = csv.Sniffer().sniff(sample[:_SNIFFED], _DELIMITERS).delimiter
+    except csv.Error:
+        delimiter = ","
+    rows = []
     for number, line in lines:
         try:
-            cells = tuple(map(plain, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
-        # A title above the table is a lone cell that is no row with spaces for commas.
-        if any(cells) and (rows or any(cells[1:]) or re.search(r"\s[\d.]+$", cells[0])):
-            rows.append((number, cells))
+        rows.append((number, [plain(cell).replace("\0", ",") for cell in cells]))
+    return [row for row in rows if any(row[1])]
+
+
+def _without_empty_columns(rows: list[_Row]) -> list[_Row]:
     used = list(map(any, zip_longest(*{tuple(map(bool, cells)) for _, cells in rows})))
-    return ((number, list(compress(cells, used))) for number, cells in rows)
+    return [(number, list(compress(cells, used))) for number, cells in rows]
 
 
-def _flows(source: Source, form: Form) -> Iterator[tuple[int, str, str, float]]:
-    header: list[str] | None = None
-    columns: list[int] = []
-    for index, (number, cells) in enumerate(_rows(source)):
-        width = len(cells) if cells[-1] else max(at for at, cell in enumerate(cells, 1) if cell)
-        if not index and not cells[0]:
-            header = cells[:width]
-        elif not index and (columns := _columns(cells[:width], form, source, number)):
-            pass
-        elif columns and len(cells) > max(columns):
+def _width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
+    return max(at for at, cell in enumerate(cells, 1) if cell)
+
+
+def _flows(source: Source, find: Finder, form: Form) -> Iterator[tuple[int, str, str, float]]:
+    rows = _rows(source)
+    start = next((at for at, (_, cells) in enumerate(rows) if any(cells[1:])), 0)
+    titles, rows = rows[:start], _without_empty_columns(rows[start:])
+    if not rows:
+        return
+    first_line, first = rows[0]
+    columns = _columns(first[: _width(first)], form, source, first_line)
+    is_matrix = not columns and not first[0]
+    # Above a table with no heading, a lone cell could as well be a row that lacks its commas.
+    for line, (title, *_) in () if columns or is_matrix else titles:
+        if any(re.search(r"\d", word) or len(find(word)) for word in re.split(r"[\s,;]+", title) if word):
+            cause = f"expected {form.row}, but the row has 1 cell. If it is a title, start it with #"
+            raise InputError(cause, name_of(source), line)
+
+    headings = _width(first)
+    for line, cells in rows[1:] if columns or is_matrix else rows:
+        width = _width(cells)
+        if columns and max(columns) < len(cells) and width <= headings:
             sender, receiver, amount, *_ = *(cells[at] for at in columns), form.default
-            yield number, sender, receiver, _amount(amount, source, number)
-        elif header and width <= len(header):
-            for receiver, cell in zip(header[1:], cells[1:width], strict=False):
+            yield line, sender, receiver, _amount(amount, source, line)
+        elif is_matrix and width <= headings <= len(cells):
+            for receiver, cell in zip(first[1:headings], cells[1:], strict=False):
                 if cell or form.default:
-                    yield number, cells[0], receiver, _amount(cell or "0", source, number)
-        elif not (header or columns) and width in (2, 3):
-            yield number, cells[0], cells[1], _amount([*cells, form.default][2], source, number)
+                    yield line, cells[0], receiver, _amount(cell or "0", source, line)
+        elif not (columns or is_matrix) and width in (2, 3):
+            yield line, cells[0], cells[1], _amount([*cells, form.default][2], source, line)
         else:
-            expected = f"at most {len(header)} cells" if header else "a cell for each heading" if columns else form.row
-            raise InputError(f"expected {expected}, but the row has {width}", name_of(source), number)
+            expected = f"a cell for each heading, {headings} in all" if columns or is_matrix else form.row
+            hint = ". Write numbers without commas" * (width > 3 and cells[width - 1].isdecimal() and not is_matrix)
+            raise InputError(f"expected {expected}, but the row has {width}{hint}", name_of(source), line)
 
 
 def _columns(cells: list[str], form: Form, source: Source, line: int) -> list[int]:
     """Where source, destination and any amount stand, if this row is a heading."""
-    kinds = *_ENDS, form.headings
-    found = [at for words in kinds for at, cell in enumerate(cells) if cell.casefold() in words]
-    named = [sum(cell.casefold() in words for cell in cells) for words in kinds]
-    if not named[0]:
+    # A unit may follow the name, as in `Rate (Gb/s)`.
+    names = [cell.casefold().partition("(")[0].strip() for cell in cells]
+    sources, destinations, amounts = (
+        [at for at, name in enumerate(names) if name in words] for words in (*_ENDS, form.headings)
+    )
+    if not sources:
         nodes = [at for at, cell in enumerate(cells) if form.node in cell.casefold()]
-        return [*nodes, *found] if named == [0, 0, 1] and len(nodes) == 2 else []
-    if named == [1, 1, 0] and len(cells) == 3:
-        return [*found, 3 - sum(found)]
-    if named != [1, 1, int(len(cells) > 2)]:
-        raise InputError(
-            "name one column each source, destination and, if there are more, amount", name_of(source), line
-        )
-    return found
+        return [*nodes, *amounts] if (len(nodes), len(destinations), len(amounts)) == (2, 0, 1) else []
+    if (len(sources), len(destinations), len(amounts)) != (1, 1, int(sum(map(bool, cells)) > 2)):
+        cause = f"name one column each source, destination and, if there are more, {form.headings[0]}"
+        raise InputError(cause, name_of(source), line)
+    return [*sources, *destinations, *amounts]
 
 
 def _amount(text: str, source: Source, line: int) -> float:

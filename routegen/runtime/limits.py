@@ -13,6 +13,8 @@ MAX_TEXT_BYTES = 256 << 20  # after decompression
 MAX_SPARE_LINES = 1 << 18
 MAX_ENTRY_BYTES = 256
 MAX_TABLE_LINE = 1 << 20
+MAX_LIST_LINE = 2000  # characters, in a list that has a line for each port
+MAX_LISTED_NAMES = 1 << 16  # in one node list
 # Under `ulimit -v`. With less, NumPy's and Numba's libraries abort or hang as they load, which no handler can catch.
 MIN_ADDRESS_SPACE = 768 << 20
 MIN_ADDRESS_SPACE_WITHOUT_KERNELS = 192 << 20

@@ -39,11 +39,21 @@ def test_an_edge_list_as_people_type_it(tmp_path):
     assert routegen.describe(routegen.read_fabric(tmp_path / "typed.edges"))["rates"] == {"4xEDR": 4, "1xQDR": 1}
 
 
+@pytest.mark.parametrize("line", ["# hosts c 4 # gpu", "#Hosts: c=4", "a c # hosts c 4", "## hosts, c, 4"])
+def test_no_line_about_hosts_is_passed_over(tmp_path, line):
+    (tmp_path / "g.edges").write_text(f"# hosts are listed below\na b\nb c\n# hosts a 4\n{line}\n")
+    assert len(routegen.read_fabric(tmp_path / "g.edges").hosts) == 8
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
         ("g.edges", "a b\nc\n", "g.edges:2: expected two"),
         ("g.edges", "a b 7\n", "g.edges:1: expected two"),
+        ("g.edges", "a b 4xGDR\n", "g.edges:1: '4xGDR' is no link rate"),
+        ("g.edges", "a b\n# hosts a 4 b 2\n", "g.edges:2: expected `# hosts"),
+        ("g.edges", "a b\n# hosts a 4\n# hosts a 2\n", "g.edges:3: an earlier line"),
+        ("g.graphml", "<graphml><graph><node id='a'/></graph><graph/></graphml>", "holds 2 graphs"),
         ("g.edges", "# nothing\n", "no cable"),
         ("g.graphml", "<graphml>\n<graph>\n</graphml>", "g.graphml:3: .*XML"),
         ("g.graphml", "<html/>", "not usable GraphML"),

@@ -109,7 +109,7 @@ def test_a_file_for_ibsim_with_plain_names_and_a_short_port_guid():
         (b'say "hi" lid 9 lmc 3 1xSDR', 'say "hi" lid 9 lmc 3 1xSDR'),
         (b"rack #4", "rack #4"),
         (b"caf\xe9", "caf\\xe9"),
-        (b"\x1b[31mred\x0b\xc2\x85", "\\x1b[31mred\\x0b\\x85"),
+        (b"\x1b[2J\x1b[31mred\x0b\xc2\x85", "\\x1b[2Jred\\x0b\\x85"),
         (b"gateway", "gateway"),
         (b"", ""),
     ],

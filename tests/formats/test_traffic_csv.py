@@ -1,3 +1,4 @@
+import networkx as nx
 import pytest
 
 import routegen
@@ -43,11 +44,45 @@ def test_rows_groups_and_matrices(tmp_path, text):
         ("source,destination,amount\nhost*\n", ":2: expected a cell for each heading"),
         ("host*,host*,0\n", "no traffic"),
         ("", "no traffic"),
+        ("source,destination,amount\nhost00000,host00002,1,500\nhost00001,host00002,40\n", ":2: .*the row has 4"),
+        ("source,destination\nhost00000,host00002,5\n", ":2: .*the row has 3"),
+        ("source,destination,job\nhost00000,host00002,4711\n", ":1: name one column"),
+        ("host00000 host00002\nhost00001,host00003\n", ":1: .*the row has 1"),
+        ("host00000\nhost00001,host00003\n", ":1: .*the row has 1"),
+        (",host00000,host00001\nhost00002,1\n", ":2: expected a cell for each heading"),
+        ("host[00000-00004],host*\n", ':1: no host matches "host00004"'),
+        ("host[1-99999999999],host*\n", ":1: .*over the limit"),
     ],
 )
 def test_bad_rows_are_named(tmp_path, text, message):
     with pytest.raises(routegen.InputError, match=message):
         received(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("cell", "senders"),
+    [
+        ("node[1-16]", range(1, 17)),
+        ("NODE[2,10-11]", [2, 10, 11]),
+        ('"node3,node[12-13],node3"', [3, 12, 13]),
+        ("node[1-3]", [1, 2, 3]),
+        ("node[0-2]", [1, 2]),  # a pattern, as there is no node0
+        ("node[35]", [3, 5]),  # likewise
+        ("node[10-11] hca*", [10, 11]),
+        ("node[12]", None),
+    ],
+)
+def test_node_lists(tmp_path, cell, senders):
+    graph = nx.path_graph(20)
+    graph.add_nodes_from((f"node{at + 1} HCA-1" for at in range(20)), kind="adapter")
+    graph.add_edges_from((at, f"node{at + 1} HCA-1") for at in range(20))
+    (tmp_path / "traffic.csv").write_text(f"source,destination,amount\n{cell},node20,1\n")
+    if senders is None:
+        with pytest.raises(routegen.InputError, match=r":2: .*a number or a choice of digits"):
+            routegen.read_traffic(tmp_path / "traffic.csv", routegen.from_networkx(graph))
+    else:
+        supply = routegen.read_traffic(tmp_path / "traffic.csv", routegen.from_networkx(graph)).supply.sum(axis=0)
+        assert supply.tolist() == [at + 1 in senders for at in range(20)]
 
 
 def delays(tmp_path, text):

@@ -25,6 +25,7 @@ from routegen.fabric.generate import SHAPES, _seeded, parse_shape
 from routegen.formats import (
     edge_list,
     graphml,
+    hostlist,
     ibnetdiscover,
     lfts,
     lid_matrix,
@@ -35,7 +36,7 @@ from routegen.formats import (
 )
 from routegen.formats.files import opened
 from routegen.runtime.errors import InputError, RoutegenError
-from routegen.runtime.limits import MAX_LID, MAX_PORTS, NO_ROUTE, SERVICE_LEVELS
+from routegen.runtime.limits import MAX_LID, MAX_LISTED_NAMES, MAX_PORTS, NO_ROUTE, SERVICE_LEVELS
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import PATTERNS, pattern_named
@@ -233,6 +234,10 @@ def _rate(text):
     assert Link.parse(str(Link.parse(text))).gbps > 0
 
 
+def _node_list(text):
+    assert len(hostlist.expand(text)) <= MAX_LISTED_NAMES
+
+
 def _strings(text):
     return lambda: [each.encode() for each in text.split("|")]
 
@@ -241,6 +246,11 @@ PARSERS = {
     "ibnetdiscover": Parser(_fabric, lambda: [*rendered(ibnetdiscover.render), samples.IBSIM]),
     "port list": Parser(_fabric, lambda: rendered(samples.port_list)),
     "subnet list": Parser(_fabric, lambda: rendered(samples.subnet_list)),
+    "older subnet list": Parser(_fabric, lambda: samples.files("*.lst")),
+    "older iblinkinfo": Parser(_fabric, lambda: samples.files("*.iblinkinfo")),
+    "db_csv": Parser(_fabric, lambda: [*samples.files("*.db_csv"), *rendered(samples.db_csv)]),
+    "net_dump": Parser(_fabric, lambda: samples.files("*.net_dump")),
+    "topo plan": Parser(_fabric, lambda: samples.files("*.topo")),
     "iblinkinfo": Parser(
         _fabric, lambda: [text for by in (0, 1) for text in rendered(partial(samples.link_info, by_node=by))]
     ),
@@ -261,5 +271,6 @@ PARSERS = {
     "classes": Parser(_classes, _strings("mpi:50%,high\nio:50,traffic=shift:2,load=0.5|a:high"), ""),
     "pattern": Parser(_pattern, _strings("|".join([*PATTERNS, "shift:2", "hotspot:0.5", "incast:0.3"])), ""),
     "loads": Parser(_load_list, _strings("0.1,0.2 0.3|0.1:0.9:0.2"), ""),
+    "node list": Parser(_node_list, _strings("node[1-16]|a,r[1-2]n[08-11,3]-ib"), ""),
     "rate": Parser(_rate, _strings("4xHDR|12x FDR10"), ""),
 }

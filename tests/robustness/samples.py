@@ -66,6 +66,10 @@ def rendered(render):
     return ["".join(render(fabric)).encode() for fabric in fabrics()]
 
 
+def files(pattern):
+    return [path.read_bytes() for path in sorted((BUNDLE.parents[1] / "formats" / "samples").glob(pattern))]
+
+
 def in_bundle(name):
     return (BUNDLE / name).read_bytes()
 
@@ -108,6 +112,22 @@ def link_info(fabric, by_node):
         yield f"      {f'{own.guid:#018x}' * (not is_switch)} {near} {beyond}"
 
 
+def db_csv(fabric):
+    yield "START_NODES\nNodeGUID,NodeDesc,NumPorts,NodeType\n"
+    for node in fabric.nodes.values():
+        kind = {Kind.ADAPTER: 1, Kind.SWITCH: 2, Kind.ROUTER: 3}[node.kind]
+        yield f'{node.guid:#x},"{node.name}",{node.ports},{kind}\n'
+    yield "END_NODES\nSTART_PORTS\nNodeGuid,PortNum,PortGuid,LID,LMC,LinkWidthActv,LinkSpeedActv,VLCap,OpVLs\n"
+    for port in sorted({*fabric.addresses, *fabric.far_end}):
+        own = fabric.addresses.get(port) or fabric.addresses[Port(port.node, 0)]
+        yield f"{port.node:#x},{port.number},{own.guid:#x},{own.lid},{own.lmc},2,1024,4,3\n"
+    yield "END_PORTS\nSTART_SWITCHES\nNodeGUID,LinearFDBCap\n"
+    yield from (f"{node.guid:#x},49152\n" for node in fabric.switches)
+    yield "END_SWITCHES\nSTART_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n"
+    yield from (f"{a.node:#x},{a.number},{b.node:#x},{b.number}\n" for a, b, _ in fabric.cables)
+    yield "END_LINKS\n"
+
+
 def under_a_heading(rows):
     """OpenSM's form of path records and SL2VL maps."""
     return f'Switch {routing().fabric.switches[0].guid:#018x}, base LID 6, "sw"\n# heading\n#\n{rows}'.encode()
@@ -122,7 +142,7 @@ GRAPHML = (
 )
 SITE_CONF = b"# site\nm_key 0x1\nrouting_engine ftree # ours\nlmc 0\nqos FALSE\nmax_op_vls 4\nqos_ca_sl2vl (null)\n"
 TRAFFIC = [
-    b"host00000,host00001,2\nhost00002,host*\n",
+    b"host00000,host[00001-00002,00004],2\nhost00002,host*\n",
     b'Title\nto;from;bytes\n"host00001";host0000[2-4];1e3\n# note\n\n',
     b"\thost00000\thost00001\nhost00002\t1.5\t\nhost00003\t0\t2\n",
 ]
