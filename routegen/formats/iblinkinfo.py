@@ -37,11 +37,12 @@ _KINDS = {"switch": Kind.SWITCH, "ca": Kind.ADAPTER, "router": Kind.ROUTER}
 
 def parse(lines: list[str], source: str) -> Fabric:
     rows = list(_rows(lines, source))
-    if not any(whole_line(_HEADING, text.strip()) for text in lines):
+    headings = {found[1].lower() for text in lines if (found := whole_line(_HEADING, text.strip()))}
+    if not headings:
         # `--line` names no kinds, but only a switch has several ports under one GUID.
         ports = Counter(row.near.address.guid for row in rows)
         rows = [row._replace(near=row.near.as_switch()) if ports[row.near.address.guid] > 1 else row for row in rows]
-    switches_only = all(row.near.node.kind is Kind.SWITCH for row in rows)
+    switches_only = headings <= {"switch"} and all(row.near.node.kind is Kind.SWITCH for row in rows)
     rows = list(_with_far_guids(rows, switches_only, source))
     return assemble(with_adapters(rows) if switches_only else rows, source)
 

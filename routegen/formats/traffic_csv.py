@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from itertools import compress, zip_longest
@@ -25,8 +25,7 @@ _Row = tuple[int, list[str]]  # a line's number and its cells
 # A comma in the brackets of a node list parts no cells. A NUL, which no text file holds, hides it from `csv`.
 _BRACKETS = re.compile(r"\[[0-9, -]+\]")
 _QUOTED = re.compile(r'"[^"]*"')
-_DELIMITERS = ",;\t"
-_SNIFFED = 1000  # characters from which `csv` tells the delimiter
+_DELIMITERS = "\t;,"  # by preference, as a comma may also stand in a number
 _ENDS = ("source", "src", "from"), ("destination", "dst", "dest", "target", "to")
 
 
@@ -154,12 +153,7 @@ def _rows(source: Source) -> list[_Row]:
         for number, line in enumerate(read_lines(source), 1)
         if line.strip() and not plain(line).lstrip('"').startswith("#")
     ]
-    # The last row decides the delimiter, since the first may be a title.
-    sample = next((text for _, line in reversed(lines) if set(text := _QUOTED.sub("", line)) & set(_DELIMITERS)), ",")
-    try:
-        delimiter = csv.Sniffer().sniff(sample[:_SNIFFED], _DELIMITERS).delimiter
-    except csv.Error:
-        delimiter = ","
+    delimiter = _delimiter(line for _, line in lines)
     rows = []
     for number, line in lines:
         try:
@@ -168,6 +162,14 @@ def _rows(source: Source) -> list[_Row]:
             raise InputError(f"this is not CSV: {error}", name_of(source), number) from None
         rows.append((number, [plain(cell).replace("\0", ",") for cell in cells]))
     return [row for row in rows if any(row[1])]
+
+
+def _delimiter(lines: Iterable[str]) -> str:
+    """That of the first row that has one."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    marks = ("".join(re.findall(f"[{_DELIMITERS}]", _QUOTED.sub("", line))) for line in lines)
+    return sniffer.sniff(next(filter(None, marks), ","), _DELIMITERS).delimiter
 
 
 def _without_empty_columns(rows: list[_Row]) -> list[_Row]:

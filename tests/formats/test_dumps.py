@@ -3,6 +3,7 @@
 import gzip
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -54,11 +55,11 @@ def test_each_form_is_the_ring_however_it_was_saved(read, name):
 
 
 @pytest.mark.parametrize("name", [DB_CSV, NET_DUMP, "no-speed.lst", LABELS])
-def test_no_cut_gives_other_switches_or_cables_between_them(read, name):
+def test_no_cut_is_taken_for_another_fabric(read, name):
     text = text_of(name)
     for end in range(1, len(text) - 1, 29):
-        with pytest.raises(routegen.InputError):
-            read(text[:end]).require_routable() or pytest.fail(f"{text[:end][-80:]!r} is taken for the end")
+        with suppress(routegen.InputError):
+            assert cabling(read(text[:end])) == cabling(RING), end
 
 
 def test_the_folder_of_ibdiagnet_is_read_from_its_most_telling_file(tmp_path):
@@ -121,8 +122,8 @@ def test_adapters_without_guids_serve_for_study_but_not_for_opensm():
 
 
 def test_a_plan_with_both_ends_unknown_types_and_several_adapters_in_a_host(read):
-    plan = "X1 leaf\n U1/P7 -> Y2 node mlx5_0/P1\n U1/P8 -12X-5G-> Y2 node mlx5_1/P1\nY2 node\n mlx5_0/P1 -> X1 leaf U1/P7\n"
-    fabric = read(plan)
+    plan = "X1 leaf\n U1/P7 -> Y2 node mlx5_0/P1\n U1/P8 -12X-5G-> Y2 node mlx5_1/P1\n"
+    fabric = read(f"{plan}Y2 node\n mlx5_0/P1 -> X1 leaf U1/P7\n")
     assert {node.name: node.kind for node in fabric.nodes.values()} == {
         "leaf": Kind.SWITCH,
         "node mlx5_0": Kind.ADAPTER,

@@ -131,7 +131,7 @@ def _matrix(path):
 
 
 def _multicast(path):
-    return [group.tobytes() for group in multicast_tables.read(path, routing().fabric)]
+    return multicast_tables.read_mfts(path, routing().fabric)
 
 
 def _by_pair(levels):
