@@ -13,7 +13,24 @@ _EXAMPLES = 5
 
 
 def describe(fabric: Fabric) -> dict[str, Any]:
-    """Counts, link rates and oddities, as plain data."""
+    """Count a fabric's parts and list what is odd about it, as `routegen info --json` does.
+
+    Parameters
+    ----------
+    fabric : Fabric
+
+    Returns
+    -------
+    dict
+        The counts `switches`, `adapters`, `routers`, `cables`, `hosts`, `switch_cables` and `pieces`, the `lmc`, the
+        number of cables at each of the `rates`, and a list of `oddities` as sentences.
+
+    Examples
+    --------
+    >>> info = routegen.describe(routegen.generate("torus:3x3"))
+    >>> info["rates"], info["oddities"]
+    ({'4xEDR': 27}, [])
+    """
     rates = Counter(str(cable.link) for cable in fabric.cables)
     return {
         **fabric.counts(),

@@ -5,7 +5,7 @@ import typer
 
 
 def generate(
-    shape: Annotated[list[str], typer.Argument(metavar="SHAPE", help="Such as torus:8x8x8, or a file to convert.")],
+    shape: Annotated[list[str], typer.Argument(metavar="SHAPE", help="Such as torus:8x8x8, or a fabric to convert.")],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="ibnetdiscover text, or .graphml or .edges.")
     ] = "-",

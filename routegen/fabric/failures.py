@@ -38,7 +38,31 @@ def _count(amount: float, total: int, what: str) -> int:
 
 
 def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 1) -> Fabric:
-    """Lose random switches, then cables between switches, but never split the fabric. Below 1, an amount is a share."""
+    """Remove random switches, and then random cables between switches, without splitting the fabric.
+
+    Parameters
+    ----------
+    fabric : Fabric
+    cables, switches : float, default 0
+        How many to remove: a count, or a share if below 1. A switch's hosts go with it.
+    seed : int, default 1
+        The same seed gives the same failures.
+
+    Returns
+    -------
+    Fabric
+        A new fabric. What is left keeps its GUIDs and LIDs.
+
+    Raises
+    ------
+    InputError
+        If so many cannot fail without splitting the fabric.
+
+    Examples
+    --------
+    >>> routegen.fail(routegen.generate("torus:3x3"), cables=2)
+    <Fabric of 9 switches, 9 adapters, 0 routers, 25 cables>
+    """
     rng = random.Random(seed)
     graph = nx.Graph((cable.a.node, cable.b.node) for cable in trunks_of(fabric))
     gone = []
@@ -62,7 +86,26 @@ def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 
 
 
 def shuffle_ports(fabric: Fabric, seed: int = 1) -> Fabric:
-    """The same cables, on each switch's ports in random order."""
+    """Plug each switch's cables into its ports in random order.
+
+    Parameters
+    ----------
+    fabric : Fabric
+    seed : int, default 1
+        The same seed gives the same order.
+
+    Returns
+    -------
+    Fabric
+        A new fabric, in which the same nodes are joined.
+
+    Examples
+    --------
+    >>> fabric = routegen.generate("torus:3x3")
+    >>> shuffled = routegen.shuffle_ports(fabric)
+    >>> shuffled.counts() == fabric.counts(), shuffled.cables == fabric.cables
+    (True, False)
+    """
     rng = random.Random(seed)
     moved = {
         Port(node.guid, old): Port(node.guid, new)

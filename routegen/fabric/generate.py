@@ -59,7 +59,35 @@ def _seeded(name: str, seed: int) -> dict[str, int]:
 def generate(
     shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1
 ) -> Fabric:
-    """`hosts` is per switch that has any; more than a fat tree's usual number tapers it."""
+    """Make a fabric of a regular or random shape.
+
+    Parameters
+    ----------
+    shape : str
+        A name and its sizes, such as `torus:8x8x8` or `fattree3:36`. `routegen generate --help` lists them.
+    hosts : int, optional
+        Hosts on each switch that has any. The default depends on the shape, and more than that tapers a fat tree.
+    parallel : int, default 1
+        Cables between neighbouring switches.
+    rate : str, default "4xEDR"
+        The width and speed of every cable.
+    seed : int, default 1
+        For the shape `random`.
+
+    Returns
+    -------
+    Fabric
+
+    Raises
+    ------
+    InputError
+        If the shape is unknown, or needs more ports or LIDs than InfiniBand has.
+
+    Examples
+    --------
+    >>> routegen.generate("fattree2:4x2", hosts=3)
+    <Fabric of 6 switches, 12 adapters, 0 routers, 20 cables>
+    """
     name, sizes = parse_shape(shape)
     layout = SHAPES[name].layout(*sizes, **_seeded(name, seed))
     if layout.switches > MAX_LID:

@@ -22,7 +22,24 @@ _FIRST_GUID = {
 
 
 def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
-    """Every node, keyed by its GUID, and an edge per cable. `from_networkx` gives the same fabric back."""
+    """Convert a fabric to a NetworkX graph, from which `from_networkx` gives the same fabric back.
+
+    Parameters
+    ----------
+    fabric : Fabric
+
+    Returns
+    -------
+    networkx.MultiGraph
+        A node for each switch, adapter and router, keyed by its GUID in hexadecimal, with the attributes `kind`, `name`
+        and `ports`. An edge for each cable, with its `rate` and the ports, GUIDs and LIDs at its ends.
+
+    Examples
+    --------
+    >>> graph = routegen.to_networkx(routegen.generate("torus:3x3"))
+    >>> graph.number_of_nodes(), graph.number_of_edges()
+    (18, 27)
+    """
     graph: nx.MultiGraph[str] = nx.MultiGraph()
     if fabric.origin:
         graph.graph["origin"] = f"{fabric.origin:#018x}"
@@ -56,11 +73,37 @@ def to_networkx(fabric: Fabric) -> "nx.MultiGraph[str]":
 def from_networkx(
     graph: "nx.Graph[Any]", hosts: int | None = None, rate: str | None = None, parallel: int = 1
 ) -> Fabric:
-    """Nodes become switches, unless their `kind` says otherwise, and edges become `parallel` cables each.
+    """Make a fabric from a NetworkX graph, whose nodes become switches and whose edges become cables.
 
-    A switch gets as many hosts as its `hosts` attribute says. If no node has one and none is an adapter, each gets
-    `hosts`, by default one. A directed graph's opposite edges are one cable. Cables without a `rate` attribute run at
-    `rate`: by default 4xEDR, or the commonest if every edge has one.
+    A node's attribute `kind` may make it an `adapter` or a `router`, and `hosts` gives a switch that many hosts. An
+    edge's attribute `rate` is such as `4xHDR`. Two opposite edges of a directed graph are one cable.
+
+    Parameters
+    ----------
+    graph : networkx.Graph
+        Of any kind. What it does not say of ports, GUIDs and LIDs is filled in.
+    hosts : int, optional
+        Hosts on each switch that has any. If the graph says nothing of hosts or adapters, every switch has some, by
+        default one.
+    rate : str, optional
+        Of the cables that have none. The default is 4xEDR, or the commonest rate if every edge has one.
+    parallel : int, default 1
+        Cables for each edge.
+
+    Returns
+    -------
+    Fabric
+
+    Raises
+    ------
+    InputError
+        If an attribute is unusable, or the fabric needs more ports or LIDs than InfiniBand has.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> routegen.from_networkx(nx.petersen_graph(), hosts=2)
+    <Fabric of 10 switches, 20 adapters, 0 routers, 35 cables>
     """
     if parallel < 1 or (hosts or 0) < 0:
         raise InputError("parallel cables number 1 or more, and hosts 0 or more")

@@ -11,7 +11,35 @@ EXPORTS = {"ibdmchk": ibdmchk.render}
 
 
 def export(bundle: Source, form: str, folder: Source) -> list[Path]:
-    """Write a bundle in another program's format, and return the files."""
+    """Write a bundle in another program's format, for a second opinion.
+
+    Parameters
+    ----------
+    bundle : str or path
+        A folder that `compute` wrote.
+    form : {"ibdmchk"}
+        The program that will read the files.
+    folder : str or path
+        Where to write them. It is made if need be.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Raises
+    ------
+    InputError
+        If the format is unknown or the bundle is damaged.
+    OutputError
+        If a file cannot be written, or would replace one inside a bundle.
+
+    Examples
+    --------
+    >>> _ = routegen.write_bundle(routegen.route(routegen.generate("mesh:2x2")), "mesh.routes")
+    >>> [path.name for path in routegen.export("mesh.routes", "ibdmchk", "for-ibdmchk")][:2]
+    ['opensm-subnet.lst', 'opensm.fdbs']
+    """
     if form not in EXPORTS:
         raise InputError(f"there is no format {form!r}; choose from {', '.join(EXPORTS)}")
     with protecting_inputs(bundle):

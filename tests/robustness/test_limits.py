@@ -11,11 +11,10 @@ import sys
 import pytest
 
 from routegen.runtime import limits
-from routegen.runtime import threads as runtime_threads
 from tests.conftest import ROOT
 from tests.robustness.samples import BUNDLE
 
-MODEST = f"-v {limits.MIN_ADDRESS_SPACE >> 10}"
+MODEST = f"-v {768 << 10}"  # KiB, as docs/limits.md advises
 FABRIC, TABLES = BUNDLE / "fabric.ibnetdiscover", BUNDLE / "opensm-lfts.dump"
 
 # Each reader, as a call on `path`. They share one process, since most of a refusal's time is spent on starting it.
@@ -27,7 +26,7 @@ READERS = {
     "site.conf": "opensm_conf.Site.read(path)",
     "report.json": "manifest.read_report(path)",
     "policy": "qos_policy.read(path, fabric)",
-    "multicast": "multicast_tables.read(path, fabric)",
+    "multicast": "multicast_tables.read_mfts(path, fabric)",
     "tables": "lfts.read(path, fabric)",
     "matrix": "lid_matrix.read(path, fabric)",
     "path-sl": "service_levels.read_levels(path, fabric)",
@@ -44,6 +43,11 @@ for path, call in json.loads(sys.argv[1]).items():
     except routegen.InputError as error:
         print(error)
 """
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("ROUTEGEN_THREADS", "1")
 
 
 def refusals(readers, bomb, folder):
@@ -141,7 +145,7 @@ def test_within_the_limits_but_not_the_memory(cli):
     assert "not enough memory" in cli("simulate", "torus:128x128x128", ulimit=MODEST, code=2).stderr
 
 
-def test_ordinary_commands_work_in_the_least_address_space_and_say_so_below_it(cli):
+def test_ordinary_commands_work_in_the_least_address_space(cli):
     dump = ROOT / "topologies" / "torus.ibnetdiscover"
     for command in (
         ["compute", dump, "-o", "routes"],
@@ -149,22 +153,14 @@ def test_ordinary_commands_work_in_the_least_address_space_and_say_so_below_it(c
         ["simulate", "routes", "--load", 0.1],
     ):
         cli(*command, ulimit=MODEST)
-        assert "needs 768 MiB of address space" in cli(*command, ulimit="-v 400000", code=2).stderr
-    cli("info", dump, ulimit=f"-v {limits.MIN_ADDRESS_SPACE_WITHOUT_KERNELS >> 10}")
-    assert "needs 192 MiB" in cli("info", dump, ulimit="-v 120000", code=2).stderr
-
-
-@pytest.mark.parametrize(("mebibytes", "threads"), [(0, 64), (768, 1), (2048, 3), (1 << 20, 64)])
-def test_threads_fit_the_address_space(monkeypatch, mebibytes, threads):
-    monkeypatch.delenv("ROUTEGEN_THREADS", raising=False)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(runtime_threads, "address_space", lambda: mebibytes << 20 or None)
-    assert runtime_threads.cores() == threads
 
 
 def test_the_manual_states_the_limits_in_force():
     page = (ROOT / "docs" / "limits.md").read_text()
     counts = "LID", "PORTS", "HOPS", "TURNS", "SPARE_LINES", "ENTRY_BYTES", "SIMULATED_NODES", "SIMULATED_BUFFERS"
-    assert all(f" {getattr(limits, f'MAX_{name}'):,} " in page for name in (*counts, "TICKS", "MARKINGS"))
-    sizes = "MAX_TEXT_BYTES", "MAX_TABLE_LINE", "MIN_ADDRESS_SPACE", "MIN_ADDRESS_SPACE_WITHOUT_KERNELS"
+    assert all(
+        f" {getattr(limits, f'MAX_{name}'):,} " in page
+        for name in (*counts, "TICKS", "MARKINGS", "LIST_LINE", "LISTED_NAMES")
+    )
+    sizes = "MAX_TEXT_BYTES", "MAX_TABLE_LINE"
     assert all(f" {getattr(limits, name) >> 20} MiB" in page for name in sizes)
