@@ -82,7 +82,7 @@ def moved_to(routing: Routing, fabric: Fabric) -> Routing:
     old, owner, switches = routing.fabric, fabric.lid_owner, len(fabric.switches)
     same = matching(old, fabric)
     present = np.flatnonzero((same[:switches] >= 0) & (same[:switches] < len(old.switches)))
-    lids, rows = _same_lids(old, fabric, same)
+    lids, rows = matching_lids(old, fabric)
     ports = np.full((len(owner), switches), NO_ROUTE, np.uint8)
     if len(present) == switches == len(old.switches) and (same[:switches] == present).all():
         ports[lids] = routing.ports[rows]
@@ -112,9 +112,9 @@ def moved_to(routing: Routing, fabric: Fabric) -> Routing:
     )
 
 
-def _same_lids(old: Fabric, new: Fabric, same: Ints) -> tuple[Ints, Ints]:
+def matching_lids(old: Fabric, new: Fabric) -> tuple[Ints, Ints]:
     """The LIDs of `new` that `old` has a counterpart of, and those counterparts."""
-    lids = np.flatnonzero(new.lid_owner >= 0)
+    lids, same = np.flatnonzero(new.lid_owner >= 0), matching(old, new)
     was, offset, virtual = same[new.lid_owner[lids]], new.lid_offset[lids], new.is_virtual_lid[lids]
     stays = np.isin(lids, np.flatnonzero(old.is_virtual_lid)) & (old.lid_owner.take(lids, mode="clip") == was)
     found = (was >= 0) & np.where(virtual, stays, offset < old.endpoints.lid_count[was])

@@ -38,7 +38,33 @@ def follow(routing: Routing, switch: int, lid: int) -> Path:
 
 
 def trace(routing: Routing, source: str, destination: str) -> dict[str, Any]:
-    """The cables from one port to another, each given by name, GUID or LID."""
+    """Follow the tables from one port to another, as a packet would.
+
+    Parameters
+    ----------
+    routing : Routing
+        The tables, safe or not.
+    source, destination : str
+        Each a node name, a host name, a GUID or a LID.
+
+    Returns
+    -------
+    dict
+        What `routegen trace --json` prints: `source`, `destination`, `lid`, `sl`, the cables as `hops`, `delivered`,
+        and the `fault` if it is not.
+
+    Raises
+    ------
+    InputError
+        If a name stands for no port, or for several.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("mesh:3"))
+    >>> path = routegen.trace(routing, "host00000", "host00002")
+    >>> path["delivered"], len(path["hops"])
+    (True, 4)
+    """
     fabric, ends = routing.fabric, routing.fabric.endpoints
     (sender, _), (receiver, lid) = _address(fabric, source), _address(fabric, destination)
     exits, fault = follow(routing, ends.switch[sender], lid) if sender != receiver else Path([], "")

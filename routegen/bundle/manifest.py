@@ -2,57 +2,19 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from routegen.bundle import layout
 from routegen.formats.files import read_lines
+from routegen.formats.opensm_conf import Site
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import SERVICE_LEVELS
 
 Report = dict[str, Any]
-_Check = Callable[[Any], object]
-
-
-def _a(*kinds: type) -> _Check:
-    return lambda value: type(value) in kinds
-
-
-def _text(pattern: str) -> _Check:
-    return lambda value: isinstance(value, str) and re.fullmatch(pattern, value)
-
-
-def _list_of(check: _Check) -> _Check:
-    return lambda value: isinstance(value, list) and all(map(check, value))
-
-
-def _is_move(entry: Any) -> bool:
-    return isinstance(entry, dict) and bool(_GUID(entry.get("guid"))) and type(entry.get("former_lid")) is int
-
-
-_GUID, _CHECKSUM = _text("0x[0-9a-f]{1,16}"), _text("[0-9a-f]{64}")
-_PATH = _text("[^\0\ud800-\udc7f\udd00-\udfff]+")  # the other surrogates stand for bytes that are not UTF-8
-_REQUIRED: dict[str, _Check] = {
-    "format_version": lambda value: value in (1, layout.FORMAT_VERSION),
-    "lanes": lambda value: type(value) is int and 1 <= value <= SERVICE_LEVELS,
-    "study_only": _a(bool),
-    "managers": _list_of(_GUID),
-    "assigned_lids": _list_of(_is_move),
-    "install_dir": _PATH,
-    "merged_conf": lambda value: value is None or _PATH(value),
-    "checksums": lambda value: isinstance(value, dict) and all(map(_CHECKSUM, value.values())),
-}
-_OPTIONAL: dict[str, _Check] = {
-    **dict.fromkeys(("engine", "effort", "seed", "sl_per_direction"), _a(str, int, bool)),
-    "usual_load": lambda value: type(value) in (int, float) and 0 <= value < 1e300,
-    "repaired_from": _CHECKSUM,
-    "steps": _list_of(_CHECKSUM),
-    "safe_steps": _a(int, type(None)),
-}
 
 
 def read_report(path: Path) -> Report:
+    """The report, which has a checksum for each file that the bundle must have or that OpenSM would load."""
     try:
         report = json.loads("\n".join(read_lines(path)))
     except json.JSONDecodeError as error:
@@ -62,18 +24,41 @@ def read_report(path: Path) -> Report:
     report = report if isinstance(report, dict) else {}
     if type(version := report.get("format_version")) is int and version > layout.FORMAT_VERSION:
         raise InputError(f"its format is version {version}, which needs a newer routegen", str(path.parent))
-    for key, check in (_REQUIRED | _OPTIONAL).items():
-        require(bool(check(report[key])) if key in report else key in _OPTIONAL, key, path)
+    _validate(report, path)
     require(report["study_only"] == bool(report.get("sl_per_direction")), "study_only", path)
-    require((report["lanes"] > 1) == (layout.POLICY in report["checksums"]), "lanes", path)
-    require(report["lanes"] > 1 or not _loads_a_policy(path.resolve().parent), "lanes", path)
+
+    listed, loaded = report["checksums"].keys(), _loaded_files(path.resolve().parent)
+    require((report["lanes"] > 1) == (layout.POLICY in listed), "lanes", path)
+    require(report["lanes"] > 1 or layout.POLICY not in loaded, "lanes", path)
+    needed = {layout.TABLES, layout.MATRIX, layout.LIDS, layout.FABRIC, *loaded}
+    needed.update([layout.CONF] * (not report["study_only"]), [layout.WEIGHTS] * (report["format_version"] > 1))
+    require(needed <= listed <= set(layout.NAMES) - {layout.REPORT}, "checksums", path)
     return report
 
 
-def _loads_a_policy(folder: Path) -> bool:
-    """A policy that the bundle's opensm.conf does not name is only left over from an earlier copy."""
-    policy, conf = folder / layout.POLICY, folder / layout.CONF
-    return policy.exists() and conf.exists() and any(line.endswith(f"/{layout.POLICY}") for line in read_lines(conf))
+def _validate(report: Report, path: Path) -> None:
+    # Imported here, so that commands which read no bundle do not pay for it.
+    import msgspec
+
+    from routegen.bundle.report_schema import ReportSchema
+
+    try:
+        msgspec.convert(report, ReportSchema)
+    except msgspec.ValidationError as error:
+        # The message ends with the entry's path, such as `$.managers[0]`, or with the name of a missing one.
+        entry = re.findall(r"`(?:\$\.)?(\w+)", str(error))[-1]
+        raise InputError(f'the entry "{entry}" is missing or wrong ({error})', str(path)) from None
+    except UnicodeEncodeError:
+        raise InputError("a name in it is not valid Unicode", str(path)) from None
+
+
+def _loaded_files(folder: Path) -> set[str]:
+    """The folder's opensm.conf, and those of a bundle's files that it names. Others are left from an earlier copy."""
+    if not (folder / layout.CONF).is_file():
+        return set()
+    values = {key: value for _, key, value in Site.read(folder / layout.CONF).options()}
+    named = {value.rpartition("/")[2] for value in values.values()}
+    return {layout.CONF, *(name for name in layout.NAMES if name in named and (folder / name).exists())}
 
 
 def require(holds: bool, key: str, path: Path) -> None:

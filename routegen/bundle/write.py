@@ -132,6 +132,7 @@ def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, A
             {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
             for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
         ],
+        "virtual_lids": [{"guid": f"{guid:#018x}", "lid": lid} for lid, guid in sorted(fabric.virtual_lids.items())],
         "safe": verdict.safe,
         "verdict": verdict.as_json(),
         "traffic": proved.traffic,

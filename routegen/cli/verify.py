@@ -8,10 +8,13 @@ from routegen.cli.common import AsJson, FabricFile, progress_shown, show
 def verify(
     fabric: FabricFile,
     tables: Annotated[
-        str, typer.Argument(metavar="TABLES", help="A bundle, a dump of the tables, or a folder of such dumps.")
+        str,
+        typer.Argument(
+            metavar="TABLES", help="A bundle, a dump of the tables, a folder of dumps, or ibdiagnet's folder."
+        ),
     ],
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on traffic between switches' own LIDs.")] = False,
-    multicast: Annotated[str | None, typer.Option(metavar="FILE", help="OpenSM's opensm.mcfdbs.")] = None,
+    multicast: Annotated[str | None, typer.Option(metavar="FILE", help="A .mcfdbs file, or `dump_fts -M`.")] = None,
     path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="The SL of each path.")] = None,
     sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="The SL2VL maps.")] = None,
     as_json: AsJson = False,

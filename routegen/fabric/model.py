@@ -83,16 +83,44 @@ class Endpoints(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fabric:
-    """Nodes and cables. Switches are indexed in GUID order, so the order of a dump's records changes nothing."""
+    """The switches, adapters and routers of one subnet, with their cables and LIDs.
+
+    `read_fabric`, `generate` and `from_networkx` make one. Switches are indexed in GUID order, so the order of a dump's
+    records changes nothing.
+
+    Parameters
+    ----------
+    nodes : mapping of int to Node
+        By node GUID.
+    cables : tuple of Cable
+        Each joins two ports.
+    addresses : mapping of Port to Address
+        The GUID, LID and LMC of each end port, and of port 0 of each switch.
+    origin : int, optional
+        The GUID of the port that the dump was taken from.
+    source : str, optional
+        The file that it was read from, for messages.
+    lmc_known : bool, optional
+        False if the dump shows base LIDs only.
+    virtual_lids : mapping of int to int, optional
+        Further LIDs, such as those of SR-IOV's virtual ports, each with the GUID of the port that it leads to. No dump
+        of the cabling shows them, so `read_tables` learns them from the tables.
+
+    Examples
+    --------
+    >>> fabric = routegen.generate("torus:5")
+    >>> fabric
+    <Fabric of 5 switches, 5 adapters, 0 routers, 10 cables>
+    >>> fabric.switches[0].name
+    'sw-0'
+    """
 
     nodes: Mapping[int, Node]
     cables: tuple[Cable, ...]
     addresses: Mapping[Port, Address]
-    origin: int | None = None  # the GUID of the port that the dump was taken from
-    source: str = ""  # the file, for messages
-    lmc_known: bool = True  # some lists show base LIDs only
-    # Further LIDs behind end ports, such as those of SR-IOV's virtual ports, each with the GUID of its physical port.
-    # No dump of the cabling shows them: they are learnt from a running fabric's tables.
+    origin: int | None = None
+    source: str = ""
+    lmc_known: bool = True
     virtual_lids: Mapping[int, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -196,6 +224,11 @@ class Fabric:
         ends, owner = self.endpoints, self.lid_owner
         offset = np.arange(len(owner)) - ends.lid[owner]
         return np.asarray((owner >= 0) & ((offset < 0) | (offset >= ends.lid_count[owner])))
+
+    @cached_property
+    def is_leftover_lid(self) -> Bools:
+        """By LID: whether it is a virtual LID that ends at a switch, which the tables still have from a lost port."""
+        return np.asarray(self.is_virtual_lid & (self.lid_owner < len(self.switches)))
 
     @cached_property
     def lid_offset(self) -> Ints:

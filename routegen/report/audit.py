@@ -29,12 +29,12 @@ def audit_lines(found: Mapping[str, Any]) -> Iterator[str]:
 
 def diff_lines(found: Mapping[str, Any]) -> Iterator[str]:
     yield from change_lines(found["changes"]) if found["changes"] else ["The fabrics are the same."]
-    if "entries" not in found:
+    if "transition_safe" not in found:
         return
-    if found["changed_entries"]:
+    if found.get("changed_entries"):
         yield f"{found['changed_entries']:,} of {found['entries']:,} entries differ."
         yield from _listed("On switches", found["changed_switches"])
-    else:
+    elif "entries" in found:
         yield "The tables are the same."
     if found["transition_safe"]:
         yield "The transition is safe."

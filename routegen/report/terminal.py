@@ -28,7 +28,7 @@ def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
     if verdict["safe"] and verdict["findings"]:
         yield "Safe for all traffic to and from end ports."
     elif verdict["safe"]:
-        also = "" if verdict["unchecked"] else ", multicast included"
+        also = "" if any("multicast" in what for what in verdict["unchecked"]) else ", multicast included"
         yield f"Safe on {counted(lanes, 'lane')}: every LID is reached, with no credit loop{also}."
     for finding in verdict["findings"]:
         yield f"{'Lesser finding' if verdict['safe'] else 'NOT SAFE'}. {finding['message']}."
@@ -40,9 +40,9 @@ def verdict_lines(verdict: Mapping[str, Any], lanes: int) -> Iterator[str]:
 def figure_lines(figures: Mapping[str, Any], traffic: str) -> Iterator[str]:
     unit = "host pairs" if traffic == "all-to-all" else "units of the given traffic"
     load, bound = amount(figures["max_load"]), amount(figures["lower_bound"])
-    yield f"Highest load         {load} {unit}, {figures['gap']:.1%} above the lower bound of {bound}"
-    yield f"Bisection bandwidth  {figures['ebb']:.3f} of line rate"
-    yield f"Path length          {figures['stretch']:.3f} of the shortest"
+    yield f"Highest load                   {load} {unit}, {figures['gap']:.1%} above the lower bound of {bound}"
+    yield f"Effective bisection bandwidth  {figures['ebb']:.3f} of line rate"
+    yield f"Path length                    {figures['stretch']:.3f} of the shortest"
 
 
 def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:

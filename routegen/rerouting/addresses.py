@@ -13,17 +13,16 @@ from routegen.runtime.errors import InputError
 def with_live_lids(fabric: Fabric, old: Fabric) -> Fabric:
     """Each port keeps the LID in the dump. If it has none, or one that `old` replaced, it gets the one in `old`.
 
-    The virtual LIDs of `old` stay.
+    The LIDs of virtual ports stay too, unless a port has taken them since.
     """
     fabric.require_routable()
     require_known_lmc(fabric)
     if cause := lmc_mismatch(fabric, old):
         raise InputError(f"{cause}. That takes a new `compute` and a restart of OpenSM", fabric.source)
-    if old.virtual_lids:
-        # One that a port has taken since is no longer a virtual port's.
-        taken = set(np.flatnonzero((fabric.lid_owner >= 0) & ~fabric.is_virtual_lid).tolist())
-        kept = {lid: guid for lid, guid in old.virtual_lids.items() if lid not in taken}
-        fabric = replace(fabric, virtual_lids=kept | dict(fabric.virtual_lids))
+    if virtual := {**old.virtual_lids, **fabric.virtual_lids}:
+        taken = (fabric.lid_owner >= 0) & ~fabric.is_virtual_lid
+        gone = {lid for lids in (taken, old.is_leftover_lid) for lid in np.flatnonzero(lids).tolist()}
+        fabric = replace(fabric, virtual_lids={lid: guid for lid, guid in virtual.items() if lid not in gone})
     if fabric.addresses == old.addresses and not fabric.lid_clash:
         return assign_lids(fabric)
     known, owner = {address.guid: address for address in old.addresses.values()}, fabric.lid_owner

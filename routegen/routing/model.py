@@ -36,7 +36,31 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Routing:
-    """`ports[lid, switch]` is the output port, or `NO_ROUTE`."""
+    """The linear forwarding tables (LFTs) of a fabric, with their service levels (SLs) and multicast tree.
+
+    `route`, `repair`, `read_bundle` and `read_tables` make one. A routing need not be safe: `verify` tells.
+
+    Parameters
+    ----------
+    fabric : Fabric
+        The fabric, with the LIDs that the tables assume.
+    ports : numpy.ndarray of uint8
+        `ports[lid, switch]` is the output port, or 255 for no route. Switches are in the order of `fabric.switches`.
+    levels : Levels
+        The SL of each pair of ports.
+    multicast : numpy.ndarray of bool, optional
+        The channels of the tree that all multicast groups are confined to.
+    managers : tuple of int, optional
+        The endpoints that run a subnet manager. Their traffic is on SL 0.
+    settings : dict, optional
+        How the tables were made, such as `engine` and `seed`.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("torus:5"))
+    >>> routing.ports.shape, routing.lanes
+    ((11, 5), 1)
+    """
 
     fabric: Fabric
     ports: Bytes
@@ -51,14 +75,14 @@ class Routing:
     group_of: dict[int, int] = field(default_factory=dict)  # by multicast LID, its index in `groups`
     multicast_faults: tuple[str, ...] = ()  # where the multicast tables and the cabling disagree
     unchecked: tuple[str, ...] = ()  # what the dumps leave out, so that the verdict cannot cover it
-    hidden_lid: int = 0  # one that the dump leaves out; its row is a copy of that of its switch's LID
-    stray: dict[int, Bytes] = field(default_factory=dict)  # by LID, the rows that lead to no port of the fabric
+    hidden_lid: int = 0  # one that the dump leaves out; its row is borrowed from another LID on its switch
 
     def __repr__(self) -> str:
         return f"<Routing on {self.lanes} lane(s) for {self.fabric!r}>"
 
     @property
     def lanes(self) -> int:
+        """The virtual lanes (VLs) up to the highest in use, with SL n on VL n."""
         return int(self.levels.table.max()) + 1
 
     @cached_property

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from routegen.analysis.fabric_changes import carried_over, changed_lids, fabric_changes
 from routegen.analysis.figures import Figures, measure
 from routegen.analysis.verdict import Finding, Verdict
-from routegen.analysis.verify import verify
-from routegen.bundle.read import read_bundle
+from routegen.analysis.verify import lanes_in_use, verify
+from routegen.bundle.read import check_steps, reading
 from routegen.bundle.sources import is_bundle
 from routegen.fabric import Fabric
+from routegen.fabric.lids import lmc_mismatch
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
 from routegen.formats.live_tables import read_tables
@@ -27,13 +29,16 @@ class Laid(NamedTuple):
 
 
 def lay_on(fabric: Fabric, tables: Source, **more_dumps: Source | None) -> Laid:
+    """Read a bundle or bare tables for this fabric. `more_dumps` are the options of `read_tables`."""
     if not is_bundle(tables):
         return Laid(read_tables(fabric, tables, **more_dumps), {})
     if any(more_dumps.values()):
         raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
-    made = read_bundle(tables)
-    stale = tuple(_stale_matrix_rows(made.fabric, fabric))
-    return Laid(carried_over(made, fabric), fabric_changes(made.fabric, fabric), stale)
+    with reading(tables) as (made, report):
+        check_steps(Path(tables), report)
+    carried = carried_over(made, fabric)
+    faults = tuple(_broken_assumptions(made.fabric, fabric, carried.fabric))
+    return Laid(carried, fabric_changes(made.fabric, fabric), faults)
 
 
 def judge(routing: Routing, faults: tuple[Finding, ...] = ()) -> tuple[Verdict, Figures | None]:
@@ -47,15 +52,53 @@ def judge(routing: Routing, faults: tuple[Finding, ...] = ()) -> tuple[Verdict, 
 
 
 def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: Source | None) -> dict[str, Any]:
-    """The verdict and figures of tables on a fabric. For a bundle, also what has changed since it was made."""
+    """Judge the tables of a running fabric, or a bundle, against a dump of the cabling.
+
+    Parameters
+    ----------
+    dump : str or path
+        The fabric, in any format that `read_fabric` takes.
+    tables : str or path
+        A bundle, or tables as `read_tables` takes them.
+    strict : bool, optional
+        Whether a fault that hits only traffic between switches' own LIDs makes the tables unsafe.
+    **more_dumps : str or path
+        `multicast`, `path_sl` and `sl2vl`, as for `read_tables`. A bundle has its own.
+
+    Returns
+    -------
+    dict
+        What `routegen verify --json` prints: `safe`, `findings`, `unchecked`, `lanes`, `figures` and, for a bundle,
+        the `changes` in the fabric since it was made. `figures` is None if some host is not reached.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be wholly understood, or a file of the bundle has changed.
+
+    Examples
+    --------
+    >>> fabric = routegen.generate("torus:5")
+    >>> _ = routegen.write_bundle(routegen.route(fabric), "ring.routes")
+    >>> routegen.write_fabric(routegen.fail(fabric, cables=1), "now.ibnetdiscover")
+    >>> found = routegen.audit("now.ibnetdiscover", "ring.routes")
+    >>> found["safe"], list(found["changes"])
+    (False, ['cables_lost'])
+    """
     routing, changes, faults = lay_on(read_fabric(dump), tables, **more_dumps)
     verdict, figures = judge(routing, faults)
-    found = {"safe": verdict.safe if strict else verdict.carries_jobs, "lanes": routing.lanes}
+    found = {"safe": verdict.safe if strict else verdict.carries_jobs, "lanes": lanes_in_use(routing)}
     return verdict.as_json() | found | {"figures": figures and figures.as_json(), "changes": changes}
 
 
-def _stale_matrix_rows(made_for: Fabric, fabric: Fabric) -> Iterator[Finding]:
-    """OpenSM matches the tables' entries by GUID, but the hop matrix's rows by LID alone."""
+def _broken_assumptions(made_for: Fabric, fabric: Fabric, assumed: Fabric) -> Iterator[Finding]:
+    """Where the dump's LIDs are not as a bundle needs them. `assumed` is the dump with the bundle's LIDs."""
+    if cause := lmc_mismatch(fabric, made_for):
+        lacking = ", so some LIDs of each end port have no route" * (fabric.lmc > made_for.lmc)
+        yield Finding("table", f"The bundle does not fit: {cause}{lacking}. Run `compute` on this dump")
+    if fabric.lft_overflow and not assumed.lft_overflow:
+        yield Finding("table", fabric.lft_overflow)
+    # OpenSM matches the tables' entries by GUID, but the hop matrix's rows by LID alone.
     for port, was, now in changed_lids(made_for, fabric):
         if now and not port.number:
             yield Finding(
