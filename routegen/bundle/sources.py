@@ -15,8 +15,7 @@ from routegen.runtime.errors import InputError
 
 
 def is_bundle(path: Source) -> bool:
-    """One that has lost its report is still no folder of bare tables, as it would then go unchecked."""
-    return (Path(path) / layout.REPORT).exists() or (Path(path) / layout.REPORT).is_symlink()
+    return (Path(path) / layout.REPORT).exists()
 
 
 def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Routing]:
