@@ -55,9 +55,6 @@ def notice_lines(routing: "Routing", lanes_asked: int) -> Iterator[str]:
         yield f"Switch {fabric.label(port.node)} moves from LID {address.former_lid} to {address.lid}."
     if len(switches) > 3:
         yield f"{counted(len(switches) - 3, 'more switch', 'more switches')} got a new LID: see report.json."
-    if fabric.virtual_lids:
-        kept = counted(len(fabric.virtual_lids), "LID")
-        yield f"Kept {kept} of virtual ports. Load these tables only into an OpenSM that gives out those LIDs."
     if fabric.lanes and fabric.lanes < lanes_asked:
         yield f"Some ports can run only {counted(fabric.lanes, 'lane')}, so that was the budget."
     if routing.study_only:

@@ -88,7 +88,7 @@ def ring_as_dumped(lmc=0):
 def test_a_port_guid_outranks_the_lid(tmp_path, lmc):
     routing, lines = ring_as_dumped(lmc)
     old = routing.fabric
-    new = replace(old, addresses={port: each._replace(lid=100 - each.lid) for port, each in old.addresses.items()})
+    new = replace(old, addresses={port: each._replace(lid=100 + each.lid) for port, each in old.addresses.items()})
     new = new if lmc else with_shuffled_lids(old)
     for text in ("\n".join(lines).encode(), text_of(routing)):
         (tmp_path / "lfts").write_bytes(text)
