@@ -11,6 +11,7 @@ from routegen.analysis.transition import transition_cycle
 from routegen.fabric import Fabric
 from routegen.fabric.lids import lmc_mismatch
 from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bools
 from routegen.runtime.limits import NO_ROUTE
 
 
@@ -64,6 +65,8 @@ def diff(old: Fabric | Routing, new: Fabric | Routing) -> dict[str, Any]:
     if lost := np.count_nonzero(((was != NO_ROUTE) & (now == NO_ROUTE)).any(axis=1)):
         reasons.append(f"the new tables lack routes that the old have (LIDs: {lost:,})")
     unchecked = ["multicast"] * (not (old.multicast_known and new.multicast_known))
+    if old.multicast is not None and _has_replugged_port(old.fabric, old.multicast, after):
+        unchecked.append("multicast on ports of the old tree that now lead elsewhere")
     return found | {
         "entries": int(was.size),
         "changed_entries": int(changed.sum()),
@@ -86,6 +89,12 @@ def _comparable(old: Routing, new: Routing) -> tuple[Routing, Routing]:
         new = replace(new, ports=new.ports.copy())
         new.ports[new.hidden_lid] = carried.ports[new.hidden_lid]
     return carried, new
+
+
+def _has_replugged_port(old: Fabric, channels: Bools, new: Fabric) -> bool:
+    """Whether one of these channels of `old` leaves by a port that has another cable in `new`."""
+    exits = map(old.exit_of, np.flatnonzero(channels).tolist())
+    return any(port in new.far_end and new.far_end[port][0] != old.far_end[port][0] for port in exits)
 
 
 def _other_obstacles(old: Routing, new: Routing) -> Iterator[str]:

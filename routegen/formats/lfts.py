@@ -101,9 +101,12 @@ def read(source: Source, fabric: Fabric) -> Bytes:
     return read_all([source], fabric, name_of(source)).ports[: len(fabric.lid_owner)]
 
 
-def read_all(sources: Sequence[Source], fabric: Fabric, name: str) -> Dump:
-    """The tables in several files. `name` stands for them all in messages."""
-    reader = _Reader(fabric)
+def read_all(sources: Sequence[Source], fabric: Fabric, name: str, *, tolerant: bool = False) -> Dump:
+    """The tables in several files. `name` stands for them all in messages.
+
+    A table that contradicts itself is an error. If `tolerant`, it counts as damaged, so that the others can be judged.
+    """
+    reader = _Reader(fabric, tolerant)
     for source in steps("Reading the tables", sources):
         reader.read_file(source)
     if not reader.seen:
@@ -125,8 +128,8 @@ def _cleaned(text: bytes) -> bytes:
 class _Reader:
     """Collects tables as they stream by. A kernel takes each run of entries, and the lines between are judged here."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        self.fabric, self.entries = fabric, Entries.empty()
+    def __init__(self, fabric: Fabric, tolerant: bool) -> None:
+        self.fabric, self.tolerant, self.entries = fabric, tolerant, Entries.empty()
         self.table = np.full((len(fabric.switches), len(fabric.lid_owner)), NO_ROUTE, np.uint8)
         self.seen: dict[int, str] = {}  # by switch, the file and line of its heading
         self.broken: dict[int, str] = {}
@@ -198,12 +201,14 @@ class _Reader:
         if (switch := self.switch) is None:
             return
         placement, ports = self._placement(from_switch), self.entries.port[: self.count]
-        self._require_agreement(placement)
+        if contradiction := self._contradiction(placement):
+            self.broken[switch] = f"is corrupt: in {self.name}, {contradiction}"
         if (more := placement.highest + 1 - self.table.shape[1]) > 0:
             more = max(more, self.table.shape[1] // 8)  # so that tables of rising length cost linear time
             self.table = np.pad(self.table, ((0, 0), (0, more)), constant_values=NO_ROUTE)
         row = np.full(self.table.shape[1], NO_ROUTE, np.uint8)
-        row[placement.lids] = ports
+        order = slice(None, None, -1 if contradiction else 1)  # the first entry for a LID stands
+        row[placement.lids[order]] = ports[order]
         row[0] = NO_ROUTE
         if switch in self.seen:
             self._require_same(switch, row)
@@ -211,7 +216,7 @@ class _Reader:
         elif not is_whole and row[self._last_lid(placement)] == NO_ROUTE:
             # ibroute can fail after the last entry, and some formats have no closing line, so the entries decide.
             last = placement.lids[(ports != NO_ROUTE) & (placement.lids > 0)][-1:].sum()
-            self.broken[switch] = f"is corrupt: it breaks off after LID {last}"
+            self.broken.setdefault(switch, f"is corrupt: it breaks off after LID {last}")
         self.table[switch] = row
         self.seen.setdefault(switch, f"{self.name}:{self.heading_line}")
         self.all_from_switches &= from_switch
@@ -229,20 +234,19 @@ class _Reader:
         lids = self.fabric.endpoints.lid[: len(self.table) if placement.by_guid else None]
         return int(lids[lids < len(self.fabric.lid_owner)].max(initial=0))
 
-    def _require_agreement(self, placement: Placement) -> None:
-        """Of the entries for one LID in the open table."""
+    def _contradiction(self, placement: Placement) -> str:
+        """Names two entries of the open table that give one LID different ports, if there are any."""
         earlier, later = placement.repeats
         if not len(earlier) or not (differs := self.entries.port[earlier] != self.entries.port[later]).any():
-            return
-        first = np.flatnonzero(differs)[later[differs].argmin()]
-        lines, written = (
-            self.entries.line[[earlier[first], later[first]]],
-            self.entries.lid[placement.repeats[:, first]],
-        )
-        cause = f"this entry and that of line {lines[0]} give LID {placement.lids[later[first]]} different ports"
+            return ""
+        pair = placement.repeats[:, np.flatnonzero(differs)[later[differs].argmin()]]
+        lines, written = self.entries.line[pair].tolist(), self.entries.lid[pair]
+        cause = f"lines {lines[0]} and {lines[1]} give LID {placement.lids[pair[0]]} different ports"
         if placement.by_guid and written[0] != written[1]:
             cause += f": the tables are for a higher LMC than the fabric's, which is {self.fabric.lmc}"
-        raise InputError(cause, self.name, int(lines[1]))
+        elif self.tolerant:
+            return cause
+        raise InputError(cause, self.name, lines[1])
 
     def _require_same(self, switch: int, row: Bytes) -> None:
         """As the switch's earlier table. Only some tools list the entries of LIDs that are not in use."""

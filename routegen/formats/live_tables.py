@@ -84,7 +84,7 @@ def read_tables(
         path_sl = path_sl or _only(_PATH_SLS, in_folder, "--path-sl")
         sl2vl = sl2vl or _only(_SL2VL, in_folder, "--sl2vl")
 
-    ports, damaged, hidden_lid = lfts.read_all(files, fabric, name_of(tables))
+    ports, damaged, hidden_lid = lfts.read_all(files, fabric, name_of(tables), tolerant=True)
     if not fabric.lmc_known:
         ports = np.pad(ports, ((0, 1 << MAX_LMC), (0, 0)), constant_values=NO_ROUTE)
         fabric = _with_lmc_of(ports, fabric)

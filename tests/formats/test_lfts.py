@@ -101,7 +101,7 @@ def test_a_port_guid_outranks_the_lid(tmp_path, lmc):
 @pytest.mark.parametrize(
     ("at", "line", "cause"),
     [
-        (3, "0x0001 004", "that of line 3 give LID 1 different ports"),
+        (3, "0x0001 004", "lines 3 and 4 give LID 1 different ports"),
         (3, "0x0002 0Unicast lids of switch guid 0x0200000100000100", "not a LID and a port"),
         (3, "x0002 001", "neither a heading nor an entry"),
         (3, "PLFT_NUM: 1", "several private tables"),

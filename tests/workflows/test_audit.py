@@ -215,13 +215,14 @@ def test_every_format_names_both_ends_of_a_cable_that_disagree(tmp_path):
 )
 def test_dumps_as_terminals_and_editors_save_them(live, tmp_path, old, new):
     fabric, folder = live
-    (tmp_path / "lanes").write_text(f"Switch {fabric.switches[1].guid:#018x}, base LID 1\n1 2 : {'3 ' * 16}\n")
+    maps = "".join(f"{into} {out} : {'3 ' * 16}\n" for into in range(8) for out in range(1, 8))
+    (tmp_path / "lanes").write_text(
+        "".join(f"Switch {node.guid:#018x}, base LID 1\n{maps}" for node in fabric.switches)
+    )
     files = {"tables": folder / "fts", "multicast": folder / "opensm.mcfdbs", "sl2vl": tmp_path / "lanes"}
     for name, path in files.items():
         text = path.read_text()
-        (tmp_path / name).write_bytes(
-            (text if name == "tables" and old == "Switch" else text.replace(old, new)).encode()
-        )
+        (tmp_path / name).write_bytes(text.replace(old, new).encode())
     clean, saved = (routegen.read_tables(fabric, **each) for each in (files, {name: tmp_path / name for name in files}))
     assert saved.sl2vl[1, 1, 2, 0] == 3
     assert np.array_equal(saved.ports, clean.ports)
