@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from routegen.analysis.multicast import multicast_level
 from routegen.analysis.verdict import Finding
 from routegen.analysis.walk import Counted, Masks, walk_tables
 from routegen.cdg.graph import turn_ends
@@ -46,14 +47,27 @@ def _first_hops(routing: Routing, ports: int, counted: Counted) -> Masks:
     return hops[:, :, :ports]
 
 
+def _multicast_hops(routing: Routing, ports: int) -> Bools:
+    """By hop, whether a group may take it. Any host counts as a member of the groups that pass its switch."""
+    fabric, graph, (held, wanted) = routing.fabric, routing.graph, turn_ends(routing.graph, routing.multicast_turns)
+    in_group, to_host = np.zeros((2, graph.switches, ports), np.bool_)
+    for tree in routing.groups or () if routing.multicast is None else [routing.multicast]:
+        in_group[graph.src[tree], graph.port[tree]] = True
+    to_host[fabric.endpoints.switch[fabric.hosts], fabric.endpoints.exit[fabric.hosts]] = True
+    hops = in_group[:, :, None] & to_host[:, None, :] | to_host[:, :, None] & in_group[:, None, :]
+    hops[graph.dst[held], graph.port[graph.reverse[held]], graph.port[wanted]] = True
+    return np.asarray(hops)
+
+
 def _hops_in_use(routing: Routing, ports: int, counted: Counted) -> Bools:
-    """[switch, in port, out port, SL] -> whether unicast traffic leaves a switch this way by a cable."""
+    """[switch, in port, out port, SL] -> whether traffic leaves a switch this way by a cable."""
     graph = routing.graph
     walked = walk_tables(routing, counted, last_hops := np.zeros((graph.channels, ports), np.uint16))
     hops, entry = _first_hops(routing, ports, counted), graph.port[graph.reverse]
     held, wanted = turn_ends(graph, turns := ints(np.flatnonzero(walked.turn_lanes)))
     hops[graph.dst[held], entry[held], graph.port[wanted]] = walked.turn_lanes[turns]
     hops[graph.dst, entry] |= last_hops
+    hops[_multicast_hops(routing, ports)] |= _BIT[multicast_level(routing)]
     hops[:, :, 0] = 0
     return np.asarray(hops[..., None] & _BIT > 0)
 

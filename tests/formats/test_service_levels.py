@@ -1,14 +1,19 @@
 import re
 from dataclasses import replace
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
+from hypothesis import given
 
 import routegen
 from routegen.analysis.verify import lanes_in_use
 from routegen.formats import ibdmchk
 from routegen.formats.service_levels import read_lanes, read_levels, with_levels
 from routegen.routing.model import Levels
+from routegen.runtime.arrays import ints
+from tests.support import naive
+from tests.support.fabrics import fabrics, seeds, shortest_paths
 
 
 @pytest.fixture(scope="module")
@@ -113,3 +118,34 @@ def test_ports_that_run_too_few_lanes(made, read):
     assert kinds(narrow) == kinds(read(paths, maps, narrow)) == {"lanes"}
     assert kinds(read(paths, None, narrow)) == {"credit_loop"}
     assert kinds(read(paths.replace(" 1\n", " 8\n"))) == {"credit_loop"}
+
+
+@given(fabrics, seeds)
+def test_a_dropping_map_is_found_exactly_if_a_packet_meets_it(fabric, seed):
+    rng, routing = np.random.default_rng(seed), shortest_paths(fabric, seed)
+    fabric, ports = routing.fabric, routing.fabric.endpoints.ports
+    levels = Levels(*ints(rng.integers(3, size=(2, len(ports)))), rng.integers(3, size=(3, 3), dtype=np.uint8))
+    used = set()
+    for (one, sender), (other, receiver) in permutations(enumerate(ports), 2):
+        for lid in naive.lids_of(fabric, receiver):
+            exits = [sender, *naive.path(routing, sender, receiver, lid)]
+            exits += [fabric.far_end[receiver][0]] if receiver.number else []
+            for before, out in pairwise(exits):
+                entry = fabric.far_end[before][0].number if before.number else 0
+                for level in (levels.between(one, other), levels.between(other, one)):
+                    used.add((fabric.switch_index[out.node], entry, out.number, level))
+    size = max(node.ports for node in fabric.switches) + 1
+    maps = np.full((len(fabric.switches), size, size, 16), 15, np.uint8)
+    for hop in used:
+        maps[hop] = 0
+    assert "lanes" not in kinds(routing := replace(routing, levels=levels, sl2vl=maps))
+    maps[sorted(used)[rng.integers(len(used))]] = 15
+    assert "lanes" in kinds(routing)
+
+
+def test_a_map_that_drops_only_multicast():
+    routing = routegen.route(routegen.generate("torus:3"), "updown")
+    graph, maps = routing.graph, np.zeros((3, 4, 4, 16), np.uint8)
+    maps[np.bincount(graph.src[routing.multicast]).argmax(), 2, 3] = 15  # unicast takes no turn on a triangle
+    assert kinds(replace(routing, sl2vl=maps, multicast=None)) == set()
+    assert kinds(replace(routing, sl2vl=maps)) == {"lanes"}

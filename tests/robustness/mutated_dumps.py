@@ -95,7 +95,7 @@ def _values(texts):
 
 
 def naively_safe(fabric, texts):
-    """Whether each packet between hosts, and each reply, arrives with no credit loop. It is not if a dump leaves doubt."""
+    """Whether the dumps leave no doubt that each packet between hosts, and each reply, arrives with no credit loop."""
     values, waits = _values(texts), nx.DiGraph()
 
     def the(*key):
