@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from routegen.cdg import Graph
 from routegen.routing.model import Routing
-from routegen.runtime.arrays import Bytes, Ints, ints
+from routegen.runtime.arrays import Bools, Bytes, Ints, ints
 from routegen.runtime.compiled import helper, kernel
 from routegen.runtime.limits import MAX_HOPS, SERVICE_LEVELS
 from routegen.runtime.threads import shards, slices, spread
@@ -57,6 +57,11 @@ class _Scratch(NamedTuple):
     lanes: Masks  # by switch, the SLs of the traffic that passes it
 
 
+def _make_scratch(switches: int) -> _Scratch:
+    out, hops, trail, finished = np.empty((4, switches), np.int32)
+    return _Scratch(out, hops, trail, finished, np.empty(switches, np.uint16))
+
+
 def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Ints]:
     """`from_ends`, `from_switch` and `kind` of `_Tables`: where traffic starts, and on which SLs.
 
@@ -99,7 +104,7 @@ def walk_tables(routing: Routing, counted: Counted, last_hops: Masks | None = No
 
     def walk(parts: Sequence[slice]) -> tuple[Masks, Masks]:
         found, delivered = Walked(np.zeros(graph.turns, np.uint16), failures, culprit), np.zeros_like(last_hops)
-        scratch = _Scratch(*np.empty((4, graph.switches), np.int32), np.empty(graph.switches, np.uint16))  # type: ignore[call-arg]
+        scratch = _make_scratch(graph.switches)
         for part in parts:
             _walk(graph, tables, part.start, part.stop, scratch, found, delivered)
         return found.turn_lanes, delivered
@@ -107,6 +112,18 @@ def walk_tables(routing: Routing, counted: Counted, last_hops: Masks | None = No
     turn_lanes, delivered = zip(*spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5))), strict=True)
     last_hops |= np.bitwise_or.reduce(delivered)
     return Walked(np.bitwise_or.reduce(turn_lanes), failures, culprit)
+
+
+def undelivered_rows(routing: Routing, lids: Ints, rows: Bytes) -> Bools:
+    """For each of these LIDs, whether some switch would fail to reach it if `rows` took the place of its entries."""
+    graph, fabric, ends = routing.graph, routing.fabric, routing.fabric.endpoints
+    everywhere, one_kind = np.ones((1, graph.switches), np.uint16), np.zeros(len(ends.ports), np.int32)
+    rows, owner, no_rank = np.ascontiguousarray(rows), fabric.lid_owner[lids], np.zeros(graph.switches, np.int32)
+    tables = _Tables(rows, owner, ends.switch, ends.exit, no_rank, everywhere, everywhere, one_kind, True, False)
+    failures, culprit = np.zeros((2, len(lids)), np.int32)
+    found, no_last_hops = Walked(np.zeros(graph.turns, np.uint16), failures, culprit), np.zeros((0, 0), np.uint16)
+    _walk(graph, tables, 0, len(lids), _make_scratch(graph.switches), found, no_last_hops)
+    return failures > 0
 
 
 @helper

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 import routegen
+from routegen.analysis.walk import undelivered_rows
 from routegen.fabric import Port
 from routegen.routing.model import Levels
 from routegen.runtime.arrays import ints
@@ -28,6 +29,19 @@ def test_the_verdict_on_corrupted_routings_is_the_naive_one(fabric, seed):
         groups = ints(rng.integers(3, size=(2, len(fabric.addresses))))
         routing = replace(routing, levels=Levels(*groups, rng.integers(3, size=(3, 3), dtype=np.uint8)), managers=(0,))
     assert routegen.verify(routing).safe == naive.is_safe(routing)
+
+
+@given(fabrics, seeds)
+def test_new_rows_are_undelivered_exactly_if_a_naive_packet_is_lost(fabric, seed):
+    rng, routing = np.random.default_rng(seed), shortest_paths(fabric, seed)
+    fabric = routing.fabric
+    lids, changed = ints(np.flatnonzero(fabric.lid_owner >= 0)[::2]), replace(routing, ports=routing.ports.copy())
+    changed.ports[lids[::2], rng.integers(len(fabric.switches))] = rng.integers(4)
+    receivers = [fabric.endpoints.ports[owner] for owner in fabric.lid_owner[lids]]
+    assert undelivered_rows(routing, lids, changed.ports[lids]).tolist() == [
+        any(naive.path(changed, Port(guid, 0), receiver, lid) is None for guid in fabric.switch_index)
+        for lid, receiver in zip(lids, receivers, strict=True)
+    ]
 
 
 def port_in(label):

@@ -138,7 +138,8 @@ def test_a_dropping_map_is_found_exactly_if_a_packet_meets_it(fabric, seed):
     maps = np.full((len(fabric.switches), size, size, 16), 15, np.uint8)
     for hop in used:
         maps[hop] = 0
-    assert "lanes" not in kinds(routing := replace(routing, levels=levels, sl2vl=maps))
+    routing = replace(routing, levels=levels, sl2vl=maps)
+    assert "lanes" not in kinds(routing)
     maps[sorted(used)[rng.integers(len(used))]] = 15
     assert "lanes" in kinds(routing)
 
