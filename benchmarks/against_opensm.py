@@ -11,8 +11,10 @@ from pathlib import Path
 
 import routegen
 from benchmarks import fabrics, rivals
+from benchmarks.families import print_families
 from routegen.analysis.verify import acceptable
 from routegen.fabric.lids import assign_lids
+from routegen.runtime.threads import cores
 
 OURS = {
     "ranked": {},
@@ -64,6 +66,8 @@ def main():
         row["ours"] = {engine: ours(fabric, OURS[engine]) for engine in arguments.ours}
         arguments.output.write_text(json.dumps(results, indent=1) + "\n")
         print(name, flush=True)
+    print(f"\nOpenSM on 1 core over routegen on {cores()}: the geometric mean, and the worst case.\n")
+    print_families(results)
 
 
 if __name__ == "__main__":
