@@ -14,6 +14,7 @@ from routegen.bundle.folder import Draft, check_usable, replacing
 from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
 from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
+from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.files import Source
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
@@ -59,7 +60,43 @@ def write_bundle(
     install_dir: Source | None = None,
     traffic: Traffic | None = None,
 ) -> Report:
-    """Verify, measure and write. Returns the content of report.json; raises `RoutingError` if it is not safe."""
+    """Prove a routing safe, measure it, and write the files that OpenSM loads.
+
+    One rename replaces all the files of an earlier bundle in the folder.
+
+    Parameters
+    ----------
+    routing : Routing
+        From `route` or `repair`.
+    folder : str or path
+        Where to write. It is made if need be, and other files in it stay.
+    opensm_conf : str or path, optional
+        The site's configuration, to merge the bundle's options into.
+    install_dir : str or path, optional
+        Where OpenSM will find the bundle, if not in `folder`.
+    traffic : Traffic, optional
+        What the figures are measured for, from `read_traffic`. The default is all-to-all.
+
+    Returns
+    -------
+    dict
+        The content of the bundle's report.json.
+
+    Raises
+    ------
+    RoutingError
+        If the routing is not safe.
+    InputError
+        If the site's configuration conflicts with the bundle.
+    OutputError
+        If the folder cannot be written. What was there before is unchanged.
+
+    Examples
+    --------
+    >>> report = routegen.write_bundle(routegen.route(routegen.generate("torus:5")), "ring.routes")
+    >>> report["safe"], report["lanes"]
+    (True, 1)
+    """
     return publish(routing, Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc), traffic, {})
 
 
@@ -95,6 +132,7 @@ class _Proved(NamedTuple):
 
 def _prove(routing: Routing, to: Destination, traffic: Traffic | None, seconds: Mapping[str, float]) -> _Proved:
     began = time.perf_counter()
+    require_real_guids(routing.fabric)
     if routing.multicast is None:
         raise RoutingError("these tables have no multicast tree, so a bundle of them cannot be proved safe")
     verdict = verify(routing)

@@ -1,10 +1,11 @@
 """A fabric as records, and the dense arrays that kernels use."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ from routegen.runtime.limits import MAX_LID
 from routegen.runtime.text import printable
 
 _SHARP_NAME = "aggregation node"
+# The cached properties of a fabric that do not depend on the cables between its switches.
+_UNTOUCHED_BY_TRUNKS = (
+    *("switches", "switch_index", "lmc", "endpoints", "hosts", "hosts_by_switch"),
+    *("lid_owner", "is_virtual_lid", "lid_offset", "lid_clash"),
+)
 
 
 class Kind(Enum):
@@ -126,7 +132,14 @@ class Fabric:
     def __repr__(self) -> str:
         return f"<Fabric of {', '.join(f'{count} {what}' for what, count in self.counts().items())}>"
 
+    def with_trunks(self, lost: Collection[Cable], gained: Collection[Cable] = ()) -> "Fabric":
+        """The same nodes and LIDs with other cables between switches. It shares the arrays that those leave alone."""
+        changed = replace(self, cables=tuple(sorted([*filterfalse(set(lost).__contains__, self.cables), *gained])))
+        vars(changed).update({name: getattr(self, name) for name in _UNTOUCHED_BY_TRUNKS})
+        return changed
+
     def counts(self) -> dict[str, int]:
+        """The numbers of switches, adapters, routers and cables."""
         kinds = Counter(node.kind for node in self.nodes.values())
         return {
             "switches": kinds[Kind.SWITCH],
@@ -283,10 +296,23 @@ class Fabric:
                 pieces.append(piece)
         return sorted(pieces, key=len, reverse=True)
 
+    @cached_property
+    def _planes_sharing_lids(self) -> str:
+        """Names an adapter that shows that this is a fabric of several planes, if it is one."""
+        lids = Counter(
+            (port.node, address.lid) for port, address in self.addresses.items() if 0 < address.lid <= MAX_LID
+        )
+        shared = next((guid for (guid, _), ports in lids.items() if ports > 1), None)
+        if shared is None or not (len(self.pieces) > 1 or any(cable.link.speed == "XDR" for cable in self.cables)):
+            return ""
+        return f"the ports of {self.label(shared)} share a LID, as in an XDR fabric of several planes that share LIDs"
+
     def require_routable(self) -> None:
         """Raise unless this is one subnet with a switch in it."""
         if not self.switches:
             raise InputError("the fabric has no switch, so there is nothing to route", self.source)
+        if self._planes_sharing_lids:
+            raise InputError(f"{self._planes_sharing_lids}. routegen cannot route such a fabric", self.source)
         if len(self.pieces) > 1:
             largest, other = self.pieces[:2]
             raise InputError(

@@ -13,6 +13,7 @@ from routegen.bundle.read import check_steps, reading
 from routegen.bundle.sources import is_bundle
 from routegen.fabric import Fabric
 from routegen.fabric.lids import lmc_mismatch
+from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
 from routegen.formats.live_tables import read_tables
@@ -34,6 +35,7 @@ def lay_on(fabric: Fabric, tables: Source, **more_dumps: Source | None) -> Laid:
         return Laid(read_tables(fabric, tables, **more_dumps), {})
     if any(more_dumps.values()):
         raise InputError("a bundle has its own multicast tree, SLs and lanes", str(tables))
+    require_real_guids(fabric)
     with reading(tables) as (made, report):
         check_steps(Path(tables), report)
     carried = carried_over(made, fabric)
