@@ -1,29 +1,83 @@
-"""The shell commands that put a bundle into service."""
+"""What must hold before a bundle goes into service."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
+from routegen.analysis.differences import diff
+from routegen.analysis.verify import verify
 from routegen.bundle import layout
-from routegen.bundle.manifest import Report
-
-SITE_CONF = "/etc/opensm/opensm.conf"
-LID_CACHE = "/var/cache/opensm/guid2lid"
+from routegen.bundle.manifest import Report, read_report
+from routegen.bundle.read import read_bundle
+from routegen.formats.opensm_conf import Site
+from routegen.formats.opensm_service import arguments_in, instances, root_folder, under
+from routegen.routing.model import Routing
+from routegen.runtime.errors import InputError, RoutingError
 
 
 def deploy_commands(folder: Path, report: Report) -> list[str]:
-    """To run as root on the subnet manager's host, and on each standby's."""
-    installed, commands = Path(report["install_dir"]), []
-    if installed != folder.absolute():
-        commands.append(
-            f"mkdir -p {quote(str(installed))} && cp -a {quote(f'{folder.absolute()}/.')} {quote(str(installed))}"
+    """To run as root on each host that runs OpenSM."""
+    return [] if report["study_only"] else [f"routegen deploy {quote(str(folder.absolute()))}"]
+
+
+def require_deployable(routing: Routing, source: Path) -> None:
+    if routing.study_only:
+        raise RoutingError(f"{source}: this bundle is for study only, and is not safe to deploy")
+    if not (verdict := verify(routing)).safe:
+        raise RoutingError(f"{source}: this bundle is not safe to deploy. {verdict.findings[0].message}")
+
+
+def transition_faults(old: Routing, new: Routing) -> list[str]:
+    """Why jobs cannot run while OpenSM goes from one routing to the other."""
+    if (old.fabric.lmc, old.lanes) != (new.fabric.lmc, new.lanes):
+        return ["the LMC or the number of lanes changes"]
+    return list(diff(old, new)["transition_reasons"])
+
+
+def require_safe_replacement(folder: Path, routing: Routing, site: Site | None = None) -> None:
+    """Refuse an unsafe transition in the folder that OpenSM reads, which it would make unasked at its next sweep."""
+    if not (folder / layout.TABLES).exists() or not _is_read_by_opensm(folder, site):
+        return
+    try:
+        faults = transition_faults(read_bundle(folder), routing)
+    except InputError as error:
+        faults = [f"the bundle in force cannot be read ({error})"]
+    faults += ["the new bundle is for study only"] * routing.study_only
+    if faults:
+        raise RoutingError(
+            f"OpenSM reads {folder}, and the transition is not safe: {'; '.join(faults)}. "
+            "Write to another folder, or drain the jobs and pass --drained"
         )
-    conf, lids = (quote(str(installed / name)) for name in (layout.CONF, layout.LIDS))
-    return [
-        *commands,
-        "systemctl stop opensm",
-        f"touch {SITE_CONF} && cp -p --backup=numbered {SITE_CONF} {SITE_CONF}.before-routegen",
-        # OpenSM takes the last value of an option, so appending overrides the site's routing and keeps all else.
-        f"cp {conf} {SITE_CONF}" if report["merged_conf"] else f"(echo; cat {conf}) >> {SITE_CONF}",
-        f"cp --backup=numbered {lids} {LID_CACHE}",
-        "systemctl start opensm",
-    ]
+
+
+def _is_read_by_opensm(folder: Path, site: Site | None) -> bool:
+    """By the configuration of this host's service, of any OpenSM that runs, or that the user has named."""
+    root = root_folder()
+    confs = [root / "etc/opensm/opensm.conf", root / "etc/rdma/opensm.conf"]
+    tables = [site.in_force().get("lfts_file")] if site else []
+    with suppress(InputError):
+        confs += map(Path, filter(None, [read_report(folder / layout.REPORT)["merged_conf"]]))
+    with suppress(InputError, OSError):
+        for instance in instances(root):
+            confs.append(instance.conf)
+            tables.append(instance.arguments.get("lfts_file"))
+    for working_folder, arguments in _running_opensms():
+        if "config" in arguments:
+            confs.append(working_folder / arguments["config"])
+        if "lfts_file" in arguments:
+            tables.append(str(working_folder / arguments["lfts_file"]))
+    for conf in confs:
+        with suppress(InputError, OSError):  # most do not exist, and a user who cannot read one does not run OpenSM
+            tables.append(Site.read(conf).in_force().get("lfts_file") if conf.is_file() else None)
+    folders = [Path(path).parent for path in tables if path]
+    return folder.resolve() in {each.resolve() for path in folders for each in (path, under(root, path))}
+
+
+def _running_opensms() -> Iterator[tuple[Path, dict[str, str]]]:
+    """The working folder and the arguments of each."""
+    import psutil  # only a run that replaces a bundle pays for the import
+
+    for process in psutil.process_iter(["name", "cmdline", "cwd"]):
+        if process.info["name"] == "opensm":
+            yield Path(process.info["cwd"] or "/"), arguments_in(process.info["cmdline"] or [])

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from uuid import uuid4
@@ -106,6 +107,22 @@ def replacing(folder: Path, names: Collection[str]) -> Iterator[Draft]:
         (folder / _NEXT).symlink_to(draft.path.name)
         (folder / _NEXT).replace(folder / CURRENT)
         os.fsync(descriptor)
+
+
+def copy_files(source: Path, folder: Path, names: Collection[str]) -> None:
+    """Replace the folder's files by those of these names in `source`, with their permissions."""
+    with replacing(folder, names) as draft:
+        for path in filter(Path.exists, map(source.joinpath, names)):
+            with path.open("rb") as stream:
+                draft.add(path.name, iter(partial(stream.read, 1 << 19), b""), path.stat().st_mode & 0o777)
+
+
+def remove_files(folder: Path, names: Collection[str]) -> None:
+    """Remove all that `replacing` put into a folder, and nothing else."""
+    if _is_ours(folder / CURRENT):
+        with locked(folder, exclusive=True):
+            (folder / CURRENT).unlink()
+            _sweep(folder, names)
 
 
 def _sweep(folder: Path, names: Collection[str]) -> None:

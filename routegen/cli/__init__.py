@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from typing import Annotated, NoReturn
 
@@ -11,6 +12,7 @@ import typer
 from routegen.cli import (
     benchmark,
     compute,
+    deploy,
     diff,
     dimensions,
     engines,
@@ -29,15 +31,14 @@ from routegen.cli import (
     whatif,
 )
 from routegen.cli.common import Command
-from routegen.runtime.errors import InputError, RoutegenError
-from routegen.runtime.limits import MIN_ADDRESS_SPACE, MIN_ADDRESS_SPACE_WITHOUT_KERNELS
+from routegen.runtime.errors import RoutegenError
 from routegen.runtime.text import printable
-from routegen.runtime.threads import address_space
 from routegen.version import __version__
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _command in (
     compute.compute,
+    deploy.deploy,
     info.info,
     verify.verify,
     diff.diff,
@@ -67,7 +68,6 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _routegen(
-    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
@@ -76,10 +76,6 @@ def _routegen(
 
     Exit codes: 0 done, 1 not safe or the engine cannot route the fabric, 2 bad input or usage.
     """
-    is_light = context.invoked_subcommand in ("info", "generate")
-    least = MIN_ADDRESS_SPACE_WITHOUT_KERNELS if is_light else MIN_ADDRESS_SPACE
-    if (room := address_space()) and room < least:
-        raise InputError(f"this command needs {least >> 20} MiB of address space, and `ulimit -v` allows {room >> 20}")
 
 
 def _fail(message: str, code: int = 2) -> NoReturn:
@@ -88,9 +84,13 @@ def _fail(message: str, code: int = 2) -> NoReturn:
 
 
 def main() -> None:
-    # Each of OpenBLAS's threads reserves address space, which `ulimit -v` counts, and routegen has threads of its own.
+    # A closed pipe ends the process as it does any Unix filter. Typer would exit with 1, which means "not safe".
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if sys.stdout is None:
+        _fail("standard output is closed")
+    # routegen has threads of its own, so those of OpenBLAS would only cost start-up time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and big dumps make many objects and little garbage. Looking for it, at exit too, slows a short run.
+    # Imports and big dumps make many objects and little garbage. Collecting it, at exit too, slows a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
@@ -101,10 +101,6 @@ def main() -> None:
         _fail("there is not enough memory for this fabric")
     except OSError as error:  # such as a full disk under standard output or under the cache of kernels
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
-    except (ImportError, RuntimeError) as error:
-        if not address_space():
-            raise
-        _fail(f"{error}. `ulimit -v` may leave too little room for a library or a thread")
     except SystemExit as leaving:
         if leaving.code == 130:  # how Typer passes on Ctrl-C
             print("routegen: interrupted. No output is left half written", file=sys.stderr)

@@ -26,11 +26,19 @@ Rebalance = Annotated[
         help="Move routes that work to even the load, or never.  [default: only off overloaded cables]",
     ),
 ]
-Reload = Annotated[str, typer.Option(metavar="COMMAND", help="Sends SIGHUP to OpenSM.")]
-ReadBack = Annotated[
-    str | None, typer.Option(metavar="COMMAND", help="Prints the switches' tables, to see them loaded: dump_fts.")
+Reload = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Sends SIGHUP to OpenSM.  [default: what does so on this system]")
 ]
-Settle = Annotated[float, typer.Option(min=0, max=1e6, help="Seconds that the switches get to take new tables.")]
+ReadBack = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Prints the switches' tables.  [default: dump_fts -n]")
+]
+Settle = Annotated[
+    float | None,
+    typer.Option(
+        min=0, max=1e6, help="Seconds that the switches get to take new tables. Without --read-back, a blind wait."
+    ),
+]
+Drained = Annotated[bool, typer.Option("--drained", help="No jobs run, so any transition will do.")]
 
 
 def engine_names() -> list[str]:
@@ -54,7 +62,7 @@ class Command(TyperCommand):
 
 def show(data: Any, lines: Iterable[str], as_json: bool) -> None:
     text = json.dumps(data, indent=2) if as_json else "\n".join(lines)
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
 
 
 @contextmanager

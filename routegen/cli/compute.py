@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from routegen.cli.common import AsJson, FabricFile, engine_names, progress_shown, show
+from routegen.cli.common import AsJson, Drained, FabricFile, engine_names, progress_shown, show
 
 
 def compute(
@@ -32,6 +32,7 @@ def compute(
     install_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where OpenSM will find the bundle.  [default: where it is]")
     ] = None,
+    drained: Drained = False,
     as_json: AsJson = False,
 ) -> None:
     """Route a fabric, prove the tables safe, and write a bundle for OpenSM."""
@@ -47,6 +48,7 @@ def compute(
             traffic=traffic,
             opensm_conf=opensm_conf,
             install_dir=install_dir,
+            drained=drained,
             engine=engine.lower(),
             lanes=vls,
             effort=effort,
@@ -58,6 +60,6 @@ def compute(
     lines = list(computed_lines(routing, report, folder, vls))
     commands = [] if routing.study_only else deploy_commands(folder, report)
     if commands:
-        lines.append("\nTo deploy, drain the jobs, turn adaptive routing off, and run as root on each OpenSM host:")
+        lines.append("\nTo deploy, run as root on each OpenSM host, standbys first:")
         lines += [f"  {command}" for command in commands]
     show({**report, "bundle": str(folder), "deploy": commands}, lines, as_json)

@@ -3,15 +3,15 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli.common import AsJson, ReadBack, Reload, Settle, progress_shown, show
+from routegen.cli.common import AsJson, Drained, ReadBack, Reload, Settle, progress_shown, show
 
 
 def install(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="A repaired bundle, or a copy of an earlier one.")],
-    reload: Reload,
+    reload: Reload = None,
     read_back: ReadBack = None,
-    settle: Settle = 30.0,
-    drained: Annotated[bool, typer.Option("--drained", help="No jobs run, so any transition will do.")] = False,
+    settle: Settle = None,
+    drained: Drained = False,
     as_json: AsJson = False,
 ) -> None:
     """Put a bundle in the place of the one that OpenSM runs. Exits 1 if jobs must be drained first."""

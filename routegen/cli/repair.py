@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from routegen.cli.common import AsJson, FabricFile, Rebalance, progress_shown, show
+from routegen.cli.common import AsJson, Drained, FabricFile, Rebalance, progress_shown, show
 
 
 def repair(
@@ -14,11 +14,12 @@ def repair(
     traffic: Annotated[str | None, typer.Option(metavar="FILE", help="Balance for this traffic, as `compute`.")] = None,
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="With tables: OpenSM's opensm.mcfdbs.")] = None,
     opensm_conf: Annotated[
-        str | None, typer.Option(metavar="FILE", help="With tables: the site's opensm.conf, to merge into.")
+        str | None, typer.Option(metavar="FILE", help="The site's opensm.conf, to merge into.")
     ] = None,
     install_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where OpenSM will find it.  [default: as the old bundle]")
     ] = None,
+    drained: Drained = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a safe bundle for a changed fabric, with few changed entries, and say whether the transition is safe."""
@@ -35,5 +36,6 @@ def repair(
             multicast=multicast,
             opensm_conf=opensm_conf,
             install_dir=install_dir,
+            drained=drained,
         )
     show(report, repaired_lines(report), as_json)

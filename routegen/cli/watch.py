@@ -1,5 +1,4 @@
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +10,13 @@ from routegen.cli.common import ReadBack, Rebalance, Reload, Settle, show
 
 def watch(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="The bundle that OpenSM runs.")],
-    reload: Reload,
+    reload: Reload = None,
     discover: Annotated[str | None, typer.Option(metavar="COMMAND", help="Prints the fabric: ibnetdiscover.")] = None,
     file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="Or a dump that is kept fresh.")] = None,
-    interval: Annotated[float, typer.Option(min=0, max=1e6, help="Seconds between looks.")] = 10.0,
+    interval: Annotated[float, typer.Option(min=0, max=1e6, help="Seconds between polls.")] = 10.0,
     hold: Annotated[float, typer.Option(min=0, help="Seconds that a cable must be back before it is used.")] = 300.0,
     read_back: ReadBack = None,
-    settle: Settle = 30.0,
+    settle: Settle = None,
     prune: Annotated[bool, typer.Option("--prune", help="Drop the routes and LIDs of absent hosts.")] = False,
     rebalance: Rebalance = None,
     safe_only: Annotated[bool, typer.Option("--safe-only", help="Make no repair whose transition is unsafe.")] = False,
@@ -46,7 +45,6 @@ def watch(
     ):
         if event != last and not (once and event.kind == "waiting"):
             show(None, [json.dumps(asdict(event))] if as_json else event_lines(asdict(event)), as_json=False)
-            sys.stdout.flush()
         if once and event.kind != "waiting":
             raise typer.Exit({"refused": 1, "failed": 2}.get(event.kind, 0))
         last = event

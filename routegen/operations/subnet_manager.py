@@ -1,20 +1,24 @@
-"""The running OpenSM, as far as the operator's own shell commands reach it."""
+"""The running OpenSM, as far as shell commands reach it."""
 
+import re
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 
+from routegen.fabric import Fabric
 from routegen.formats import lfts
+from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import writing
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
 
 _LONGEST_COMMAND = 600  # seconds
+_LEAST_TRIES = 3  # on a large fabric, one read-back can outlast the whole wait
 
 
 @contextmanager
@@ -39,31 +43,73 @@ def output_of(command: str) -> Iterator[Path]:
             raise InputError(str(error).replace(output.name, f"the output of `{command}`")) from None
 
 
+def discovered(command: str) -> Fabric:
+    """The fabric that a command such as `ibnetdiscover` prints."""
+    with output_of(command) as dump:
+        return replace(read_fabric(dump), source="")
+
+
+def master_guid() -> int | None:
+    """The port of the master subnet manager, if one answers."""
+    with suppress(InputError), output_of("sminfo") as answer:
+        if found := re.search(r"sm guid (0x[0-9a-f]+).*SMINFO_MASTER", answer.read_text(errors="replace")):
+            return int(found[1], 16)
+    return None
+
+
+@dataclass(frozen=True)
+class ReadBack:
+    """How to learn that the switches have taken new LFTs."""
+
+    command: str | None  # prints the switches' tables; with none, the wait is blind
+    settle: float  # the seconds that the switches get
+
+    @classmethod
+    def chosen(cls, command: str | None, settle: float | None, usual: float = 30.0) -> "ReadBack":
+        """From the user's options. A time without a command asks for a blind wait."""
+        return cls(command or "dump_fts -n", usual) if settle is None else cls(command, settle)
+
+    def difference(self, routing: Routing) -> str:
+        """Why the switches are not known to hold these tables now, or nothing if they do."""
+        if not self.command:
+            return "they were not read back"
+        try:
+            with output_of(self.command) as dump:
+                live = lfts.read(dump, routing.fabric)
+        except InputError as error:
+            return str(error)
+        named = routing.ports != NO_ROUTE
+        named[-1] &= (len(named) - 1) % 64 > 0  # dump_fts hides a top LID that starts a block
+        wrong = int(((live != routing.ports) & named).any(axis=0).sum())
+        return f"the tables of {wrong} of {len(routing.fabric.switches)} differ" if wrong else ""
+
+    def wait_for(self, routing: Routing, unless: Callable[[], object] = lambda: False) -> bool:
+        """Wait until the switches hold these tables, or `unless()` holds. Returns whether they were seen to.
+
+        A read-back that fails counts as "not yet", since switches miss queries during a sweep.
+        """
+        if not self.command:
+            time.sleep(self.settle)
+            return False
+        deadline, tries = time.monotonic() + self.settle, 1
+        while difference := self.difference(routing):
+            if unless():
+                return False
+            if time.monotonic() > deadline and tries >= _LEAST_TRIES:
+                cause = f"the switches do not hold the new tables after {self.settle:g} s: {difference}"
+                raise InputError(f"{cause}. See OpenSM's log")
+            time.sleep(min(self.settle / 30, 1))
+            tries += 1
+        return True
+
+
 @dataclass(frozen=True)
 class Manager:
-    reload: str  # a command that makes OpenSM read its files again
-    read_back: str | None = None  # one that prints the switches' tables
-    settle: float = 30.0  # the seconds that the switches get to take new tables
+    """An OpenSM that runs a bundle."""
+
+    reload: str  # a command that makes it read its files again
+    read_back: ReadBack
 
     def signal(self) -> None:
         with output_of(self.reload):
             pass
-
-    def wait_for(self, routing: Routing) -> None:
-        """Until the switches hold these tables. With no way to read them back, for all of `settle`."""
-        if not self.read_back:
-            time.sleep(self.settle)
-            return
-        deadline = time.monotonic() + self.settle
-        while not _holds(self.read_back, routing):
-            if time.monotonic() > deadline:
-                raise InputError(f"the switches do not hold the new tables after {self.settle:g} s; see OpenSM's log")
-            time.sleep(min(self.settle / 30, 1))
-
-
-def _holds(read_back: str, routing: Routing) -> bool:
-    with output_of(read_back) as dump:
-        live = lfts.read(dump, routing.fabric)
-    named = routing.ports != NO_ROUTE
-    named[-1] &= (len(named) - 1) % 64 > 0  # dump_fts hides a top LID that starts a block
-    return bool((live == routing.ports)[named].all())

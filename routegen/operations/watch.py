@@ -1,9 +1,9 @@
-"""Looking at the fabric again and again, and repairing the installed bundle when it has changed."""
+"""Polling the fabric, and repairing the installed bundle when it has changed."""
 
 import fcntl
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from routegen.fabric import Fabric
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source, writing
 from routegen.operations.flaps import Flaps
-from routegen.operations.subnet_manager import Manager, output_of
+from routegen.operations.host import reload_command
+from routegen.operations.subnet_manager import Manager, ReadBack, discovered
 from routegen.rerouting.addresses import newly_assigned, with_absent
 from routegen.runtime.errors import InputError, RoutegenError, RoutingError
 from routegen.workflows.repair import repair, repaired_fabric
@@ -26,7 +27,7 @@ _UNLOADED = ".unloaded"  # stands from before a swap until the switches have it,
 
 @dataclass(frozen=True)
 class Event:
-    """What came of one look."""
+    """What came of one poll."""
 
     kind: str  # "unchanged", "waiting", "repaired", "refused" or "failed"
     reason: str = ""  # of the last two
@@ -36,22 +37,63 @@ class Event:
 
 def watch(
     bundle: Source,
-    reload: str,
+    reload: str | None = None,
     *,
     discover: str | None = None,
     file: Source | None = None,
     interval: float = 10.0,
     hold: float = 300.0,
     read_back: str | None = None,
-    settle: float = 30.0,
+    settle: float | None = None,
     prune: bool = False,
     rebalance: bool | None = None,
     safe_only: bool = False,
 ) -> Iterator[Event]:
-    """Yield an event for each look, without end. `discover`, `reload` and `read_back` are shell commands."""
+    """Poll the fabric without end, and repair the bundle that OpenSM runs whenever the fabric has changed.
+
+    Parameters
+    ----------
+    bundle : path
+        The bundle that OpenSM reads.
+    reload, read_back, settle
+        As for `install`.
+    discover : str, optional
+        A shell command that prints the fabric, such as ``ibnetdiscover``.
+    file : path, optional
+        In place of `discover`, a dump that something else keeps fresh.
+    interval : float
+        Seconds between polls.
+    hold : float
+        Seconds that a cable must be back before it is used.
+    prune : bool
+        Drop the routes and LIDs of absent hosts.
+    rebalance : bool, optional
+        As for `repair`.
+    safe_only : bool
+        Make no repair whose transition is unsafe.
+
+    Yields
+    ------
+    Event
+        One for each poll.
+
+    Raises
+    ------
+    InputError
+        If the bundle cannot be read, is not where OpenSM reads it, or is watched already.
+
+    Examples
+    --------
+    >>> routing = routegen.route(routegen.generate("fattree2:4x2"), "updown")
+    >>> report = routegen.write_bundle(routing, "watched.routes")
+    >>> routegen.write_fabric(routing.fabric, "now.ibnetdiscover")
+    >>> next(routegen.watch("watched.routes", "true", file="now.ibnetdiscover")).kind
+    'unchanged'
+    """
     if (discover is None) == (file is None) or str(file) == "-":
         raise InputError("give either a command with --discover, or a file that can be read again with --file")
-    watcher = _Watcher(Path(bundle), Manager(reload, read_back, settle), Flaps(hold), prune, rebalance, safe_only)
+    manager = Manager(reload or reload_command(), ReadBack.chosen(read_back, settle))
+    watcher = _Watcher(Path(bundle), manager, Flaps(hold), prune, rebalance, safe_only)
     with writing(bundle):
         lock = (Path(bundle) / _LOCK).open("a")
     with lock:
@@ -61,16 +103,11 @@ def watch(
             raise InputError("another `routegen watch` has this bundle", str(bundle)) from None
         while True:
             try:
-                event = watcher.look(_discovered(discover) if file is None else read_fabric(file))
+                event = watcher.poll(discovered(str(discover)) if file is None else read_fabric(file))
             except RoutegenError as error:
                 watcher.last = event = Event("failed", str(error))
             yield event
             time.sleep(interval)
-
-
-def _discovered(command: str | None) -> Fabric:
-    with output_of(str(command)) as dump:
-        return replace(read_fabric(dump), source="")
 
 
 @dataclass
@@ -97,7 +134,7 @@ class _Watcher:
     def _version(self) -> Path:
         return (self.folder / layout.REPORT).resolve()
 
-    def look(self, seen: Fabric) -> Event:
+    def poll(self, seen: Fabric) -> Event:
         seen.require_routable()
         if self._version() != self.version:
             self._read()
@@ -143,6 +180,6 @@ class _Watcher:
 
     def _load(self, seen: Fabric) -> None:
         self.manager.signal()
-        self.manager.wait_for(moved_to(self.routing, seen))
+        self.manager.read_back.wait_for(moved_to(self.routing, seen))
         with writing(self.folder):
             (self.folder / _UNLOADED).unlink()

@@ -42,7 +42,7 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if (report["safe_steps"] or 1) > len(report["steps"]) + 1:
         yield "The steps cannot be taken in the folder that OpenSM reads, so drain the jobs. Next time use another -o."
     if report["deploy"]:
-        yield "\nTo deploy, run as root on each OpenSM host:"
+        yield "\nTo deploy, run as root on each OpenSM host, standbys first:"
         yield from (f"  {command}" for command in report["deploy"])
 
 
@@ -50,7 +50,7 @@ def event_lines(event: Mapping[str, Any]) -> Iterator[str]:
     if event["kind"] == "unchanged":
         yield "The bundle fits the fabric."
     elif event["kind"] == "waiting":
-        yield "The fabric has changed. Looking again."
+        yield "The fabric has changed. Polling again."
     elif event["kind"] == "repaired":
         yield from change_lines(event["changes"])
         yield from _repair_lines(event["repair"], "jobs may have stalled while the switches changed")
