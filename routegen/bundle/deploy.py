@@ -6,7 +6,6 @@ from pathlib import Path
 from shlex import quote
 
 from routegen.analysis.differences import diff
-from routegen.analysis.verify import verify
 from routegen.bundle import layout
 from routegen.bundle.manifest import Report, read_report
 from routegen.bundle.read import read_bundle
@@ -19,13 +18,6 @@ from routegen.runtime.errors import InputError, RoutingError
 def deploy_commands(folder: Path, report: Report) -> list[str]:
     """To run as root on each host that runs OpenSM."""
     return [] if report["study_only"] else [f"routegen deploy {quote(str(folder.absolute()))}"]
-
-
-def require_deployable(routing: Routing, source: Path) -> None:
-    if routing.study_only:
-        raise RoutingError(f"{source}: this bundle is for study only, and is not safe to deploy")
-    if not (verdict := verify(routing)).safe:
-        raise RoutingError(f"{source}: this bundle is not safe to deploy. {verdict.findings[0].message}")
 
 
 def transition_faults(old: Routing, new: Routing) -> list[str]:

@@ -7,7 +7,6 @@ can be copied or moved, may hold other files, and shows either all the old files
 import fcntl
 import hashlib
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -15,21 +14,20 @@ from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-from routegen.formats.files import writing
+from routegen.formats.files import GENERATION, writing
 from routegen.runtime.errors import OutputError
 from routegen.runtime.threads import begin
 
 CURRENT = ".current"
 _BATCH = 16  # chunks, whose checksum is taken while they are written and the next are made
 _NEXT = ".next"
-_GENERATION = re.compile(r"\.bundle-[0-9a-f]{32}")
 
 
 def _is_ours(link: Path) -> bool:
     if not link.is_symlink():
         return False
     target = str(link.readlink())
-    return bool(_GENERATION.fullmatch(target)) if link.name in (CURRENT, _NEXT) else target == f"{CURRENT}/{link.name}"
+    return bool(GENERATION.fullmatch(target)) if link.name in (CURRENT, _NEXT) else target == f"{CURRENT}/{link.name}"
 
 
 def check_usable(folder: Path, names: Collection[str]) -> None:
@@ -129,7 +127,7 @@ def _sweep(folder: Path, names: Collection[str]) -> None:
     """Remove what earlier, failed or killed runs left, and nothing else."""
     live = (folder / CURRENT).resolve()
     for path in list(folder.iterdir()):
-        if _GENERATION.fullmatch(path.name) and path.resolve() != live:
+        if GENERATION.fullmatch(path.name) and path.resolve() != live:
             _remove(path, names)
         elif _is_ours(path) and (path.name == _NEXT or not path.exists()):
             path.unlink()

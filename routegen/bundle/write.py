@@ -10,6 +10,7 @@ from routegen.analysis.figures import Figures, measure
 from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
+from routegen.bundle.deploy import require_safe_replacement
 from routegen.bundle.folder import Draft, check_usable, replacing
 from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
@@ -48,7 +49,7 @@ class Destination(NamedTuple):
         return cls(Path(folder), Path(report["install_dir"]), site)
 
     def conf(self, lmc: int, lanes: int) -> str:
-        paths = opensm_conf.Paths(*(self.installed / name for name in (layout.TABLES, layout.MATRIX, layout.POLICY)))
+        paths = opensm_conf.Paths(*(self.installed / name for name in (layout.TABLES, layout.WEIGHTS, layout.POLICY)))
         return opensm_conf.render(paths, lmc, lanes, self.site)
 
 
@@ -59,6 +60,7 @@ def write_bundle(
     opensm_conf: Source | None = None,
     install_dir: Source | None = None,
     traffic: Traffic | None = None,
+    drained: bool = False,
 ) -> Report:
     """Prove a routing safe, measure it, and write the files that OpenSM loads.
 
@@ -76,6 +78,8 @@ def write_bundle(
         Where OpenSM will find the bundle, if not in `folder`.
     traffic : Traffic, optional
         What the figures are measured for, from `read_traffic`. The default is all-to-all.
+    drained : bool, optional
+        No jobs run, so the bundle that OpenSM reads may be replaced by any other.
 
     Returns
     -------
@@ -85,7 +89,7 @@ def write_bundle(
     Raises
     ------
     RoutingError
-        If the routing is not safe.
+        If the routing is not safe, or OpenSM reads `folder` and the transition is not.
     InputError
         If the site's configuration conflicts with the bundle.
     OutputError
@@ -97,7 +101,10 @@ def write_bundle(
     >>> report["safe"], report["lanes"]
     (True, 1)
     """
-    return publish(routing, Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc), traffic, {})
+    to = Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc)
+    if not drained:
+        require_safe_replacement(to.folder, routing, to.site)
+    return publish(routing, to, traffic, {})
 
 
 def publish(

@@ -49,7 +49,7 @@ def engine_names() -> list[str]:
 
 
 class Command(TyperCommand):
-    """An option whose value is shown as `X ...` takes all the numbers that follow it."""
+    """An option whose value is shown as `X ...` takes all the numbers that follow it. No input is overwritten."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         several = {name for each in self.params if (each.metavar or "").endswith("...") for name in each.opts}
@@ -58,6 +58,12 @@ class Command(TyperCommand):
             more = len(spelt) > 1 and spelt[-2] in several and re.fullmatch(r"[\d.][\d.,:e-]*", word)
             spelt += [spelt[-2], word] if more else [word]
         return super().parse_args(ctx, spelt)
+
+    def invoke(self, ctx: Any) -> Any:
+        from routegen.formats.files import protecting_inputs
+
+        with protecting_inputs():
+            return super().invoke(ctx)
 
 
 def show(data: Any, lines: Iterable[str], as_json: bool) -> None:

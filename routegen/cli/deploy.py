@@ -11,7 +11,9 @@ def deploy(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and say what would change.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last deployment on this host.")] = False,
     drained: Drained = False,
-    discover: Annotated[str, typer.Option(metavar="COMMAND", help="Prints the fabric as it is now.")] = "ibnetdiscover",
+    discover: Annotated[
+        str, typer.Option(metavar="COMMAND", help="Prints the fabric as it is now.")
+    ] = "ibnetdiscover --full",
     read_back: ReadBack = None,
     settle: Settle = None,
     opensm_conf: Annotated[

@@ -24,10 +24,10 @@ Table = list[tuple[int, int]]  # of VL arbitration: lanes and their weights
 
 
 class Paths(NamedTuple):
-    """Where OpenSM finds a bundle's LFTs, hop matrix and QoS policy."""
+    """Where OpenSM finds a bundle's LFTs, hop weights and QoS policy."""
 
     tables: PurePath
-    matrix: PurePath
+    weights: PurePath
     policy: PurePath
 
 
@@ -86,7 +86,8 @@ def _ours(paths: Paths, lmc: int, lanes: int) -> dict[str, str]:
     options = {
         "routing_engine": "file,no_fallback",
         "lfts_file": str(paths.tables),
-        "lid_matrix_dump_file": str(paths.matrix),
+        "hop_weights_file": str(paths.weights),
+        "lid_matrix_dump_file": "(null)",  # a matrix would outrank the weights
         "honor_guid2lid_file": "TRUE",
         "reassign_lids": "FALSE",
         "use_ucast_cache": "FALSE",

@@ -27,6 +27,7 @@ _WITH_VALUE = {
     "routing_engine": ("R", "routing_engine"),
     "lfts_file": ("U", "lfts_file"),
     "lid_matrix_dump_file": ("M", "lid_matrix_file"),
+    "hop_weights_file": ("w", "hop_weights_file"),
     "partition_config_file": ("P", "Pconfig"),
     "qos_policy_file": ("Y", "qos_policy_file"),
     "sm_sl": ("sm_sl",),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from routegen.bundle import layout
-from routegen.bundle.deploy import require_deployable
 from routegen.bundle.folder import check_usable
+from routegen.bundle.manifest import Report
 from routegen.bundle.read import read_bundle, reading
 from routegen.bundle.write import Destination
 from routegen.formats import guid2lid, opensm_conf
@@ -18,6 +18,7 @@ from routegen.formats.opensm_service import under
 from routegen.operations.change import Backup, Change, alone, changing
 from routegen.operations.host import Host, active, systemctl
 from routegen.operations.preflight import Preflight, preflight
+from routegen.operations.staging import deployable, unchanged
 from routegen.operations.subnet_manager import ReadBack, discovered, master_guid
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError, RoutingError
@@ -31,7 +32,7 @@ def deploy(
     dry_run: bool = False,
     undo: bool = False,
     drained: bool = False,
-    discover: str = "ibnetdiscover",
+    discover: str = "ibnetdiscover --full",
     read_back: str | None = None,
     settle: float | None = None,
     opensm_conf: Source | None = None,
@@ -81,14 +82,13 @@ def deploy(
 
     Examples
     --------
-    A dry run on a folder that stands for a host with NVIDIA's packages, whose fabric has no subnet manager yet:
+    A dry run on a folder that stands for a host with NVIDIA's packages, with no fabric in sight:
 
     >>> from pathlib import Path
     >>> Path("host/etc/init.d").mkdir(parents=True)
     >>> Path("host/etc/init.d/opensmd").touch()
-    >>> routegen.write_fabric(routegen.generate("fattree2:4x2"), "now.edges")
-    >>> routing, report = routegen.compute("now.edges", "new.routes", engine="updown")
-    >>> plan = routegen.deploy("new.routes", dry_run=True, drained=True, discover="false", root="host")
+    >>> report = routegen.write_bundle(routegen.route(routegen.generate("fattree2:4x2"), "updown"), "new.routes")
+    >>> plan = routegen.deploy("new.routes", dry_run=True, discover="false", root="host")
     >>> plan["units"], plan["options"]["routing_engine"]
     (['opensmd.service'], 'file,no_fallback')
     """
@@ -97,7 +97,11 @@ def deploy(
     host = Host.find(root, opensm_conf)
     run = _Run(host, discover, ReadBack.chosen(read_back, settle, _START_SECONDS), dry_run, drained)
     with alone(host.root):
-        run.undo() if undo else run.deploy(Path(bundle or ""))
+        if undo:
+            run.undo()
+        else:
+            with deployable(Path(bundle or "")) as staged:
+                run.deploy(*staged)
     return {
         "dry_run": dry_run,
         "undo": undo,
@@ -135,9 +139,7 @@ class _Run:
     backup: Path | None = None
     refusal: str | None = None
 
-    def deploy(self, bundle: Path) -> None:
-        with reading(bundle) as (routing, report):
-            require_deployable(routing, bundle)
+    def deploy(self, bundle: Path, routing: Routing, report: Report) -> None:
         self.host = host = self.host.serving(set(routing.fabric.endpoints.guid.tolist()))
         installed, lids = Path(report["install_dir"]), guid2lid.lids_of(routing.fabric)
         target = under(host.root, installed)
@@ -156,7 +158,7 @@ class _Run:
         self.files = [*[target] * copies, *confs, *caches]
 
         found = self._check(routing)
-        is_settled = self.is_held or not self.read_back.command or self._other_master()
+        is_settled = self.is_held or not self.read_back.command or self.master
         is_whole = active(host.units) and not Backup.unfinished(host.root)
         self.restarts = bool(self.files) or not (is_settled and is_whole)
         if found and self.restarts:
@@ -169,9 +171,7 @@ class _Run:
 
         with changing(host.root, host.units) as change:
             if copies:
-                with reading(bundle) as (_, now):
-                    if now["checksums"] != report["checksums"]:
-                        raise InputError("this bundle was replaced while it was checked", str(bundle))
+                with unchanged(bundle, report):
                     change.copy_bundle(bundle, target)
             for path, text in confs.items():
                 change.write(path, text)
@@ -243,7 +243,7 @@ class _Run:
         self.own_ports |= origin
         managers = {guid for instance in self.host.instances if (guid := instance.guid())} or origin
         in_force = self._bundle_named_in(self.host.instances[0].site())
-        found = preflight(routing, live, managers, in_force, self.read_back)
+        found = preflight(routing, live, managers, in_force, self.read_back, bool(self._other_master()))
         self.is_held = found.is_held
         return found
 

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from routegen.analysis.differences import diff
-from routegen.analysis.fabric_changes import changed_lids, moved_to
+from routegen.analysis.fabric_changes import changed_lids, matching, moved_to
 from routegen.bundle import layout
-from routegen.bundle.deploy import require_deployable
+from routegen.bundle.deploy import transition_faults
 from routegen.bundle.folder import copy_files
-from routegen.bundle.manifest import Report
+from routegen.bundle.manifest import Report, read_report
 from routegen.bundle.read import reading
 from routegen.formats.files import Source
 from routegen.formats.opensm_service import root_folder, under
 from routegen.operations.host import reload_command
+from routegen.operations.staging import deployable, unchanged
 from routegen.operations.subnet_manager import Manager, ReadBack
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError, RoutingError
@@ -73,18 +73,19 @@ def install(
         cause = "its LIDs, LMC or lanes are not those of the installed bundle"
         raise InputError(f"{cause}, so it takes a restart of OpenSM. Use `routegen deploy`", str(bundle))
 
-    way = steps_from(bundle, report, installed)
-    if way is None and not drained and (reasons := diff(old, new)["transition_reasons"]):
+    way = _way(bundle, report, installed)
+    if way is None and not drained and (reasons := transition_faults(old, new)):
         raise RoutingError(f"the transition is not safe: {'; '.join(reasons)}. Drain the jobs, and pass --drained")
+    may_be_off = (matching(old.fabric, new.fabric) >= 0) & (new.fabric.endpoints.exit > 0)
     loaded = [*(way or {}).items(), (bundle, report["checksums"][layout.TABLES])]
     if way is not None and installed in report["steps"]:
         manager.signal()  # an earlier run may have ended before this step was loaded
-        manager.read_back.wait_for(moved_to(old, new.fabric))
+        manager.read_back.wait_for(moved_to(old, new.fabric), may_be_off)
     for source, checksum in loaded:
         routing = _copy(source, checksum, target)
         manager.signal()
         if source != bundle or manager.read_back.command:
-            manager.read_back.wait_for(moved_to(routing, new.fabric))
+            manager.read_back.wait_for(moved_to(routing, new.fabric), may_be_off)
     return {"install_dir": str(target), "installed": [str(source) for source, _ in loaded]}
 
 
@@ -93,7 +94,7 @@ def _sums(report: Report) -> list[str]:
     return [report.get("repaired_from", ""), *report.get("steps", ())]
 
 
-def steps_from(bundle: Path, report: Report, installed: str) -> dict[Path, str] | None:
+def _way(bundle: Path, report: Report, installed: str) -> dict[Path, str] | None:
     """The steps still to take, with their tables' checksums, if a repair found a safe way from the installed tables."""
     sums = _sums(report)
     if installed not in sums or report.get("safe_steps") != len(sums):
@@ -102,10 +103,10 @@ def steps_from(bundle: Path, report: Report, installed: str) -> dict[Path, str] 
 
 
 def _copy(source: Path, checksum: str, target: Path) -> Routing:
-    with reading(source) as (routing, report):
-        if report["checksums"][layout.TABLES] != checksum:
+    with deployable(source) as (files, routing, report):
+        if read_report(source / layout.REPORT)["checksums"][layout.TABLES] != checksum:
             raise InputError("this is not the bundle that the repair wrote; repair again", str(source))
-        require_deployable(routing, source)
-        if source.resolve() != target.resolve():
-            copy_files(source, target, layout.NAMES)
+        if files.resolve() != target.resolve():
+            with unchanged(files, report):
+                copy_files(files, target, layout.NAMES)
     return routing

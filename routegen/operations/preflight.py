@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from routegen.analysis.fabric_changes import carried_over, changed_lids
+from routegen.analysis.fabric_changes import carried_over
 from routegen.analysis.verify import verify
 from routegen.bundle.deploy import transition_faults
 from routegen.bundle.read import read_bundle
@@ -24,7 +24,12 @@ class Preflight(NamedTuple):
 
 
 def preflight(
-    routing: Routing, live: Fabric, managers: Collection[int], in_force: Path | None, read_back: ReadBack
+    routing: Routing,
+    live: Fabric,
+    managers: Collection[int],
+    in_force: Path | None,
+    read_back: ReadBack,
+    is_standby: bool,
 ) -> Preflight:
     """`managers` are the ports that this host's OpenSM uses, and `in_force` the bundle that it is set to read."""
     expected = carried_over(routing, live)
@@ -37,7 +42,11 @@ def preflight(
 
     if not any(address.lid for address in live.addresses.values()):
         return Preflight(expected, False, misfit, [])  # no subnet manager has run, so no job does
-    moves_hosts = any(port.number and now for port, _, now in changed_lids(routing.fabric, live))
+    moves_hosts = any(
+        port.number and now.lid and (now.lid, now.lmc) != (then.lid, then.lmc if live.lmc_known else now.lmc)
+        for port, now in live.addresses.items()
+        for then in [expected.fabric.addresses[port]]
+    )
     is_held = not moves_hosts and not read_back.difference(expected)
     old = None
     with suppress(InputError):
@@ -46,8 +55,8 @@ def preflight(
         faults = ["end ports change their LIDs, which breaks their connections"]
     elif old and not read_back.difference(carried_over(old, live)):
         faults = transition_faults(old, routing)
-    elif is_held:
-        faults = []
+    elif is_held and is_standby:
+        faults = []  # the master has made the transition
     else:
         faults = ["the switches are not seen to hold a bundle, so their multicast trees and SLs are not known"]
     return Preflight(expected, is_held, misfit, faults)

@@ -14,6 +14,7 @@ from routegen.formats import lfts
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import writing
 from routegen.routing.model import Routing
+from routegen.runtime.arrays import Bools
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
 
@@ -69,21 +70,28 @@ class ReadBack:
         """From the user's options. A time without a command asks for a blind wait."""
         return cls(command or "dump_fts -n", usual) if settle is None else cls(command, settle)
 
-    def difference(self, routing: Routing) -> str:
-        """Why the switches are not known to hold these tables now, or nothing if they do."""
+    def difference(self, routing: Routing, may_be_off: Bools | None = None) -> str:
+        """Why the switches are not known to hold these tables now, or nothing if they do.
+
+        OpenSM loads no route to a port that is off, so the endpoints in `may_be_off` may have none at all.
+        """
         if not self.command:
             return "they were not read back"
         try:
             with output_of(self.command) as dump:
-                live = lfts.read(dump, routing.fabric)
+                found = lfts.read_all([dump], routing.fabric, str(dump))
         except InputError as error:
             return str(error)
-        named = routing.ports != NO_ROUTE
-        named[-1] &= (len(named) - 1) % 64 > 0  # dump_fts hides a top LID that starts a block
+        live, named = found.ports[: len(routing.ports)], routing.ports != NO_ROUTE
+        named[found.hidden_lid] = False
+        if may_be_off is not None:
+            named[may_be_off[routing.fabric.lid_owner] & (live == NO_ROUTE).all(axis=1)] = False
         wrong = int(((live != routing.ports) & named).any(axis=0).sum())
         return f"the tables of {wrong} of {len(routing.fabric.switches)} differ" if wrong else ""
 
-    def wait_for(self, routing: Routing, unless: Callable[[], object] = lambda: False) -> bool:
+    def wait_for(
+        self, routing: Routing, may_be_off: Bools | None = None, unless: Callable[[], object] = lambda: False
+    ) -> bool:
         """Wait until the switches hold these tables, or `unless()` holds. Returns whether they were seen to.
 
         A read-back that fails counts as "not yet", since switches miss queries during a sweep.
@@ -92,7 +100,7 @@ class ReadBack:
             time.sleep(self.settle)
             return False
         deadline, tries = time.monotonic() + self.settle, 1
-        while difference := self.difference(routing):
+        while difference := self.difference(routing, may_be_off):
             if unless():
                 return False
             if time.monotonic() > deadline and tries >= _LEAST_TRIES:

@@ -28,7 +28,7 @@ def _lines(done: Mapping[str, Any]) -> Iterator[str]:
     if done["read_back"]:
         yield "The switches hold the bundle's tables."
     elif done["master"]:
-        yield f"The master OpenSM is at {done['master']}, on another host. The switches change once it is done there too."
+        yield f"The master OpenSM is at {done['master']}, on another host, so the tables were not read back."
     elif not planned and not done["undo"]:
         yield "The tables were not read back."
     if done["backup"] and not done["undo"]:

@@ -25,11 +25,6 @@ def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
     if (done["load_over_usual"] or 0) > _OVERLOADED:
         yield f"The highest load is {done['load_over_usual']} times the usual one. A new `compute` may lower it."
-    if done["host_on_top"]:
-        yield (
-            f"{done['host_on_top']} holds the highest LID, and OpenSM may crash if it starts while that port is "
-            "down. The next `compute` puts a switch on top."
-        )
 
 
 def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:

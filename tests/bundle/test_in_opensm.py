@@ -1,19 +1,16 @@
 """Bundles in real OpenSM, judged by ibdmchk and read back with the operators' own tools."""
 
 import re
-import subprocess
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
 import routegen
-from routegen.bundle.deploy import LID_CACHE, SITE_CONF, deploy_commands
-from routegen.fabric.failures import without
 from routegen.formats import ibnetdiscover, lfts
 from routegen.routing.model import Levels, Routing
 from tests.support.fabrics import with_lmc, with_shuffled_lids
+from tests.support.host import MockHost
 from tests.support.opensm import Subnet, has_credit_loop, ibdmchk, renumber_for_ibdmchk
 
 pytestmark = pytest.mark.usefixtures("opensm")
@@ -28,14 +25,18 @@ FABRICS = {
 
 
 def deploy(subnet, routing, merge=True, site=SITE):
-    """Run the commands that `compute` prints, with the subnet's folder in place of the system's."""
+    """Deploy to a mock host whose OpenSM has its files in the subnet's folder, or append the options by hand."""
     members = routing.fabric.endpoints.guid[routing.fabric.hosts].tolist()
     subnet.conf.write_text(f"{site}lmc {routing.fabric.lmc}\n{subnet.join_multicast(members)}")
     bundle, installed = subnet.folder / "bundle", subnet.folder / "installed routes"
-    report = routegen.write_bundle(routing, bundle, opensm_conf=subnet.conf if merge else None, install_dir=installed)
-    script = "\n".join(deploy_commands(bundle, report))
-    script = script.replace(SITE_CONF, str(subnet.conf)).replace(LID_CACHE, str(subnet.folder / "guid2lid"))
-    subprocess.run(["bash", "-ec", f"systemctl() {{ :; }}\n{script}"], check=True)
+    routegen.write_bundle(routing, bundle, install_dir=installed if merge else None)
+    if merge:
+        with MockHost(subnet.folder, "nvidia", 1).entered() as host:
+            host.write("etc/sysconfig/opensm", f"OPTIONS='-F {subnet.conf}'\nOSM_CACHE_DIR={subnet.folder}\n")
+            routegen.deploy(bundle, drained=True, discover=f"cat {bundle}/fabric.ibnetdiscover", settle=0)
+    else:
+        subnet.conf.write_text(subnet.conf.read_text() + (bundle / "opensm.conf").read_text())
+        (subnet.folder / "guid2lid").write_text((bundle / "guid2lid").read_text())
     assert subnet.start_opensm()
     return bundle
 
@@ -110,35 +111,6 @@ def test_multicast_keeps_to_our_tree_and_closes_a_loop_without_it(tmp_path):
         subnet.conf.write_text(SITE + subnet.join_multicast(fabric.endpoints.guid[fabric.hosts].tolist()))
         assert subnet.start_opensm("-R", "file,no_fallback", "-U", bundle / "opensm-lfts.dump")
     assert has_credit_loop(ibdmchk(tmp_path / "theirs"))
-
-
-def test_opensm_survives_without_the_hundred_highest_hosts(tmp_path):
-    fabric = routegen.generate("fattree2:12x4", hosts=20)
-    fabric = replace(
-        fabric, addresses={p: a._replace(lid=len(fabric.addresses) + 1 - a.lid) for p, a in fabric.addresses.items()}
-    )
-    routing = routegen.route(fabric)
-    absent = sorted(fabric.addresses, key=lambda port: fabric.addresses[port].lid)[-100:]
-    assert all(port.number for port in absent)
-    with Subnet(without(fabric, [cable for cable in fabric.cables if cable.b in absent]), tmp_path) as subnet:
-        deploy(subnet, routing)
-        live = live_tables(subnet, routing.fabric)
-        assert subnet.manager.poll() is None
-    present = [routing.fabric.addresses[port].lid for port in fabric.addresses if port not in absent]
-    assert np.array_equal(live[present], routing.ports[present])
-
-
-def test_a_moved_switch_stays_in_multicast_if_guid2lid_is_not_installed(tmp_path):
-    fabric = FABRICS["dragonfly"]()
-    routing = routegen.route(fabric)
-    assert routing.fabric.addresses != fabric.addresses
-    routegen.write_bundle(routing, tmp_path / "bundle")
-    with Subnet(fabric, tmp_path) as subnet:
-        subnet.keep_lids()
-        members = subnet.join_multicast(fabric.endpoints.guid[fabric.hosts].tolist())
-        subnet.conf.write_text(SITE + members + (tmp_path / "bundle" / "opensm.conf").read_text())
-        assert subnet.start_opensm()
-    assert (tmp_path / "opensm.mcfdbs").read_text().count("0xC001") == len(fabric.switches)
 
 
 def test_saquery_returns_our_levels(tmp_path):

@@ -23,14 +23,12 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_compute_prints_the_verdict_the_figures_and_the_readmes_commands(cli, tmp_path):
+def test_compute_prints_the_verdict_the_figures_and_how_to_deploy(cli, tmp_path):
     (tmp_path / "site.conf").write_text("sm_priority 5\n")
     out = cli("compute", SAMPLE, "--opensm-conf", "site.conf").stdout
-    assert re.search(r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\nBisection bandwidth +0\.\d+", out)
+    assert re.search(r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\n.*isection bandwidth +0\.\d+", out)
     bundle = tmp_path / "fattree-damaged.routes"
-    commands = re.findall(r"^  (.*)", out.replace(str(bundle), "/etc/opensm/routes"), re.MULTILINE)
-    assert len(commands) == 5
-    assert "\n".join(commands) in (ROOT / "README.md").read_text()
+    assert re.findall(r"^  (.*)", out, re.MULTILINE) == [f"routegen deploy {bundle}"]
     files = cli("export", bundle, "--format", "ibdmchk", "-o", "check").stdout.split()
     assert sorted(files) == sorted(str(path.relative_to(tmp_path)) for path in (tmp_path / "check").iterdir())
 
@@ -50,7 +48,7 @@ def test_a_study_is_marked_and_cannot_be_deployed(cli, tmp_path):
     out = cli("compute", "torus.graphml", "--engine", "nue", "--vls", 8, "--sl-per-direction").stdout
     assert "For study only" in out
     assert "closed by replies" in out
-    assert "systemctl" not in out
+    assert "routegen deploy" not in out
     assert not (tmp_path / "torus.routes" / "opensm.conf").exists()
 
 
@@ -143,3 +141,16 @@ def test_help_lists_all_and_imports_nothing_heavy(cli):
     assert "typer" in done.stderr
     assert not re.search("numba|scipy|numpy", done.stderr)
     assert list(json.loads(cli("engines", "--json").stdout)) == list(ENGINES)
+
+
+@pytest.mark.parametrize("arguments", [("info", SAMPLE), ("generate", "torus:3"), ("--help",), ("--version",)])
+def test_a_closed_pipe_is_no_verdict(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, ROOT / "cli.py", *arguments], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_nor_is_a_closed_standard_output(cli):
+    assert "is closed" in cli("info", SAMPLE, code=2, preexec_fn=lambda: os.close(1)).stderr

@@ -52,7 +52,7 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
         )
         subnet.enter_context(watcher)
         subnet.callback(os.killpg, watcher.pid, signal.SIGKILL)  # with any discovery under way
-        wait_for(lambda: seen("unchanged"), "the first look")
+        wait_for(lambda: seen("unchanged"), "the first poll")
 
         watcher.send_signal(signal.SIGSTOP)  # long enough to see that OpenSM does not reroute
         subnet.console("Unlink", cable.a)

@@ -6,7 +6,6 @@ import pytest
 import routegen
 from routegen.fabric.failures import trunks_of, without
 from routegen.operations.flaps import Flaps
-from routegen.report.repair import event_lines
 from tests.support.fabrics import with_lmc
 
 
@@ -95,7 +94,6 @@ def test_what_needs_a_restart_or_an_operator_is_refused(watched):
     numbered = replace(stranger, addresses={**stranger.addresses, host: stranger.addresses[host]._replace(lid=99)})
     assert watched.see(numbered, numbered)[-1] == "repaired"
     assert watched.loaded()[-1].fabric.addresses[host].lid == 99
-    assert f"{fabric.port_label(host)} holds the highest LID" in "".join(event_lines(vars(watched.event)))
 
 
 def test_an_unsafe_transition_is_made_unless_the_operator_said_no(watched):
@@ -134,9 +132,9 @@ def test_one_watcher_per_bundle_and_it_follows_a_replacement(watched):
 def test_a_cable_is_used_again_only_after_a_steady_spell():
     whole = routegen.generate("torus:4")
     cut, flaps = without(whole, trunks_of(whole)[:1]), Flaps(hold=100)
-    looks = [(0, cut), (10, whole), (50, cut), (60, whole), (149, whole), (150, whole)]
+    polls = [(0, cut), (10, whole), (50, cut), (60, whole), (149, whole), (150, whole)]
     flaps.steady_part(whole, whole, -1)
-    used = [flaps.steady_part(seen, cut, now).cables == whole.cables for now, seen in looks]
+    used = [flaps.steady_part(seen, cut, now).cables == whole.cables for now, seen in polls]
     assert used == [False] * 5 + [True]
 
 
