@@ -69,9 +69,10 @@ class Site(NamedTuple):
         """The line numbers of an earlier merge, marks included."""
         if _MARK not in self.lines:
             return range(0)
-        first = last = self.lines.index(_MARK) + 1
-        if _END in self.lines[first:]:
-            return range(first, self.lines.index(_END, first) + 2)
+        last = self.lines.index(_MARK) + 1
+        first = last - 1 if last > 1 and not self.lines[last - 2] else last  # with the blank line above
+        if _END in self.lines[last:]:
+            return range(first, self.lines.index(_END, last) + 2)
         known = _ours(Paths(*[PurePath()] * 3), 1, 2)  # the first release wrote no end mark
         for number, key, _ in self.options():
             last += number == last + 1 and key in known

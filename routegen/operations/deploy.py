@@ -187,7 +187,6 @@ class _Run:
             raise InputError("there is no deployment to undo on this host")
         self.units, self.files = backup.record.units, list(map(Path, backup.record.paths))
         self.restarts, self.backup = True, backup.folder
-        confs = {path: site for path, site in self.host.sites().items() if path in self.files}
 
         found = None
         if backup.record.was_active and active(self.units):
@@ -202,16 +201,11 @@ class _Run:
             unfinished.roll_back()
             return
 
+        in_force = self._bundle_named_in(self.host.instances[0].site())
+        deployed = guid2lid.read(in_force / layout.LIDS) if in_force else {}
         with changing(root, self.units, undoes=backup) as change:
             for path in self.files:
-                copy = backup.copy_of(path)
-                before = _site_in(copy) if path in confs else None
-                if before and before.own_text() != confs[path].own_text():  # keep what the site has changed since
-                    change.write(path, opensm_conf.merge(confs[path], before.merged_options()))
-                elif path in self.host.lid_caches and guid2lid.read(path).keys() - guid2lid.read(copy).keys():
-                    _merge_lids(change, path, guid2lid.read(copy))
-                else:
-                    change.restore(backup, path)
+                _take_back(change, backup, path, deployed)
             self._start(backup.record.was_active, found)
 
     def _earlier_bundle(self, backup: Backup) -> Path | None:
@@ -289,3 +283,16 @@ def _site_in(path: Path) -> Site:
 
 def _merge_lids(change: Change, cache: Path, lids: guid2lid.Lids) -> None:
     change.write(cache, "".join(guid2lid.render_lids(guid2lid.merge(guid2lid.read(cache), lids))))
+
+
+def _take_back(change: Change, backup: Backup, path: Path, deployed: guid2lid.Lids) -> None:
+    """Restore a path, but keep the options that the site has changed since, and the LIDs of hosts added since."""
+    copy = backup.copy_of(path)
+    if path.name == layout.LIDS:
+        before = guid2lid.read(copy)
+        if guid2lid.read(path).keys() - deployed.keys() - before.keys():
+            return _merge_lids(change, path, before)
+    elif path.is_file() and (now := Site.read(path)).merged_options():
+        if now.own_text() != (earlier := _site_in(copy)).own_text():
+            return change.write(path, opensm_conf.merge(now, earlier.merged_options()))
+    return change.restore(backup, path)

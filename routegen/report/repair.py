@@ -6,9 +6,8 @@ from typing import Any
 from routegen.report.audit import SHOWN, change_lines
 from routegen.report.columns import aligned
 from routegen.report.terminal import figure_lines, verdict_lines
+from routegen.rerouting.reroute import OVERLOADED
 from routegen.runtime.text import printable
-
-_OVERLOADED = 1.25
 
 
 def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
@@ -23,7 +22,7 @@ def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     else:
         yield f"The transition is NOT SAFE: {unsafe}."
     yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
-    if (done["load_over_usual"] or 0) > _OVERLOADED:
+    if (done["load_over_usual"] or 0) > OVERLOADED:
         yield f"The highest load is {done['load_over_usual']} times the usual one. A new `compute` may lower it."
 
 

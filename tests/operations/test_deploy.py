@@ -195,7 +195,8 @@ def test_a_running_fabric_is_not_harmed(host, routing, tmp_path):
 def test_a_safe_transition_needs_no_draining(host, routing, tmp_path):
     routegen.deploy(host.new, drained=True)
     routegen.write_bundle(routing, tmp_path / "moved")
-    assert routegen.deploy(tmp_path / "moved", root=host.root, dry_run=True)["refusal"] is None
+    plan = routegen.deploy(tmp_path / "moved", root=host.root, dry_run=True)
+    assert (plan["changed"], plan["refusal"]) == (True, None)
 
 
 def test_a_damaged_bundle_or_an_unseen_fabric_changes_nothing(host):
@@ -266,7 +267,8 @@ def test_a_bundle_of_format_1_gets_hop_weights(host, tmp_path):
     shutil.copy(old / "fabric.ibnetdiscover", tmp_path / "now")
     manager = json.loads((old / "report.json").read_text())["managers"][0]
     host.write("etc/default/opensm", f"PORTS={manager}\n")
-    (host.root / "run/units" / host.unit).unlink()
+    for name in (f"run/units/{host.unit}", "run/after-start"):
+        (host.root / name).unlink()
     (installed, *_) = routegen.deploy(old, drained=True, settle=0)["files"]
     assert (Path(installed) / "opensm-hop-weights.conf").exists()
     assert (routegen.read_bundle(installed).ports == routegen.read_bundle(old).ports).all()

@@ -1,17 +1,15 @@
 """The operator's guide, run against OpenSM on ibsim. Scripts stand in for systemctl and ssh, and folders for hosts."""
 
-import os
 import re
-import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
 import routegen
 from routegen.fabric.failures import trunks_of
 from tests.conftest import ROOT
+from tests.support.host import MockHost, write_programs
 from tests.support.opensm import Subnet, wait_for
 
 SECTIONS = {
@@ -19,61 +17,49 @@ SECTIONS = {
     for section in (ROOT / "docs" / "operating.md").read_text().split("\n## ")[1:]
 }
 
-# Only the master's OpenSM runs. The standby's files are checked.
-SYSTEMCTL = """test -n "$ON_STANDBY" && exit
-cd "$OSM_CACHE_DIR"
-case $1 in
-kill) kill -HUP $(cat pid);;
-stop) kill $(cat pid); timeout 60 tail -s 0.05 --pid $(cat pid) -f /dev/null; rm pid;;
-start) : > log; ibsim-run opensm -F ../etc/opensm.conf -f log -d 2 > out 2>&1 & echo $! > pid
-       timeout 60 sh -c 'until grep -q "SUBNET UP" log; do sleep 0.05; done';;
-esac"""
-
 
 @pytest.mark.timeout(600)
 @pytest.mark.usefixtures("opensm")
 def test_every_command_of_the_guide(tmp_path):
-    master, standby, programs = (tmp_path / name for name in ("master", "standby", "bin"))
-    for host, priority in ((master, 7), (standby, 3)):
-        (host / "cache").mkdir(parents=True)
-        (host / "etc").mkdir()
-        (host / "etc" / "opensm.conf").write_text(f"sm_priority {priority}\n")
-    programs.mkdir()
-    scripts = {
-        "routegen": f'exec {sys.executable} {ROOT / "cli.py"} "$@"',
-        "systemctl": SYSTEMCTL,
-        "ssh": f'shift; cd {standby}; ON_STANDBY=1 exec sh -c "$(echo "$*" | sed s,{master},{standby},g)"',
-        **{tool: f'PATH=${{PATH#*:}} exec ibsim-run {tool} "$@"' for tool in ("ibnetdiscover", "dump_fts")},
-    }
-    for name, script in scripts.items():
-        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
-        (programs / name).chmod(0o755)
+    """Only the master's OpenSM runs. The standby sees the fabric from another port, and its files are checked."""
+    fabric = routegen.generate("fattree2:6x3", rate="4xQDR")
+    cable, ends = trunks_of(fabric)[4], fabric.endpoints
+    master = MockHost(tmp_path / "master", "debian", int(ends.guid[-1]))
+    standby = MockHost(tmp_path / "standby", "rhel", int(ends.guid[-2]))
+    master.conf.write_text("sm_priority 7\n")
+    standby.conf.write_text("sm_priority 3\n")
+    on_standby = f"ROUTEGEN_ROOT={standby.root} SIM_HOST=H-{ends.ports[-2].node:016x}"
+    write_programs(
+        master.root / "bin",
+        routegen=f'exec {sys.executable} {ROOT / "cli.py"} "$@"',
+        ssh=f'shift; cd {standby.root}; {on_standby} exec sh -c "$*"',
+    )
 
     def run(*blocks):
-        script = "".join(blocks).replace("/etc/opensm", f"{master}/etc").replace("/var/cache/opensm", f"{master}/cache")
-        env = subnet.env | {"PATH": f"{programs}:{subnet.env['PATH']}"}
+        script = "".join(blocks).replace("/etc/opensm", f"{master.root}/etc/opensm")
+        env = subnet.env | master.environment(subnet.env["PATH"])
         done = subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", script], cwd=master, env=env, capture_output=True, text=True
+            ["bash", "-eo", "pipefail", "-c", script], cwd=master.root, env=env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def stop_opensm():
-        with suppress(OSError):
-            os.kill(int((master / "cache" / "pid").read_text()), signal.SIGKILL)
-
     def cables():
         return run("ibnetdiscover").count("\n[") // 2
 
-    fabric = routegen.generate("fattree2:6x3", rate="4xQDR")
-    cable = trunks_of(fabric)[4]
-    with Subnet(fabric, master / "cache") as subnet:
-        subnet.callback(stop_opensm)
-        run("systemctl start opensm")
+    def logged(text):
+        return text in (master.root / "run/log").read_text()
+
+    with Subnet(fabric, tmp_path / "subnet", ends.ports[-1].node) as subnet:
+        master.run_real_opensm(subnet)
+        run(f"systemctl start {master.unit}")
+        wait_for(lambda: logged("SUBNET UP"), "OpenSM")
         assert list(SECTIONS) == ["Audit", "Compute", "Deploy", "Read back", "Repair", "Watch", "Roll back"]
-        run(*SECTIONS["Audit"], *SECTIONS["Compute"], *SECTIONS["Deploy"], *SECTIONS["Read back"])
-        assert re.search(r"^sm_priority 3\n.*routing_engine file", (standby / "etc" / "opensm.conf").read_text(), re.S)
-        assert routegen.verify(routegen.read_bundle(standby / "etc" / "routes")).safe
+        run(*SECTIONS["Audit"], *SECTIONS["Compute"])
+        said = run(*SECTIONS["Deploy"])
+        assert re.search(r"on another host.*The switches hold the bundle's tables", said, re.DOTALL)
+        assert re.search(r"^sm_priority 3\n.*routing_engine file", standby.conf.read_text(), re.DOTALL)
+        assert "nothing changes" in run("routegen deploy topo.routes", "\n", *SECTIONS["Read back"])
 
         subnet.console("Unlink", cable.a)
         wait_for(lambda: cables() < len(fabric.cables), "the cable to go")
@@ -82,5 +68,5 @@ def test_every_command_of_the_guide(tmp_path):
         wait_for(lambda: cables() == len(fabric.cables), "the cable to return")
         assert "Cables added (1)" in run(*SECTIONS["Watch"])
         run(*SECTIONS["Roll back"])
-        assert "minhop tables configured" in (master / "cache" / "log").read_text()
-        assert (standby / "etc" / "opensm.conf").read_text() == "sm_priority 3\n"
+        wait_for(lambda: logged("minhop tables configured"), "OpenSM's own routing")
+        assert (master.conf.read_text(), standby.conf.read_text()) == ("sm_priority 7\n", "sm_priority 3\n")

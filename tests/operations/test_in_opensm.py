@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.bundle.test_in_opensm import FABRICS, deploy, live_tables, manager_no
 from tests.conftest import ROOT
 from tests.support import naive
 from tests.support.fabrics import emulable
+from tests.support.host import MockHost
 from tests.support.opensm import Subnet, has_credit_loop, ibdmchk, wait_for
 
 pytestmark = pytest.mark.usefixtures("opensm")
@@ -78,6 +80,50 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
     report = ibdmchk(tmp_path, levels=tmp_path / "export" if lanes > 1 else None)
     assert not has_credit_loop(report)
     assert "-E-" not in report
+
+
+def test_from_a_dump_through_deploy_to_a_start_on_one_leaf_alone(tmp_path):
+    fabric = routegen.generate("fattree2:4x2", rate="4xQDR")
+    port = fabric.endpoints.ports[fabric.hosts[0]]
+    leaf = fabric.far_end[port][0].node
+    uplinks = [end for end, (far, _) in fabric.far_end.items() if end.node == leaf and far != port]
+    host = MockHost(tmp_path / "host", "debian", fabric.addresses[port].guid)
+
+    def is_up():
+        return "SUBNET UP" in (host.root / "run/log").read_text()
+
+    def systemctl(verb):
+        subprocess.run(["systemctl", verb, host.unit], check=True)
+
+    with Subnet(fabric, tmp_path, port.node) as subnet, patch.dict(os.environ, subnet.env), host.entered():
+        host.run_real_opensm(subnet)
+        host.conf.write_text("sweep_interval 1\n")
+        systemctl("start")
+        wait_for(is_up, "OpenSM's own routing")
+        (tmp_path / "dump").write_text(subnet.run("ibnetdiscover"))
+        routing, _ = routegen.compute(tmp_path / "dump", bundle := host.root / "routes")
+        assert routegen.deploy(bundle, drained=True)["read_back"]
+
+        systemctl("stop")
+        for end in uplinks:
+            subnet.console("Unlink", end)
+        wait_for(lambda: subnet.run("ibnetdiscover").count("\nSwitch") == 1, "the power cut")
+        systemctl("start")
+        wait_for(is_up, "OpenSM on one leaf")
+        for end in uplinks:
+            subnet.console("ReLink", end)
+        wait_for(lambda: np.array_equal(live_tables(subnet, routing.fabric), routing.ports), "all the tables")
+        assert audit_live(subnet)["safe"]
+        assert not routegen.deploy(bundle)["changed"]
+
+
+def test_the_folder_of_an_opensm_that_was_started_by_hand_is_guarded(tmp_path):
+    routing = routegen.route(FABRICS["torus"]())
+    with Subnet(routing.fabric, tmp_path) as subnet:
+        bundle = deploy(subnet, routing, merge=False)
+        with pytest.raises(routegen.RoutingError, match="OpenSM reads"):
+            routegen.write_bundle(other := routegen.route(routing.fabric, "updown"), bundle)
+    routegen.write_bundle(other, bundle)
 
 
 def test_minhops_credit_loop_on_a_real_cluster_is_found_and_repaired(real_dumps, tmp_path):
