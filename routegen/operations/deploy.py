@@ -292,7 +292,8 @@ def _take_back(change: Change, backup: Backup, path: Path, deployed: guid2lid.Li
         before = guid2lid.read(copy)
         if guid2lid.read(path).keys() - deployed.keys() - before.keys():
             return _merge_lids(change, path, before)
-    elif path.is_file() and (now := Site.read(path)).merged_options():
-        if now.own_text() != (earlier := _site_in(copy)).own_text():
+    elif path.is_file():
+        now, earlier = Site.read(path), _site_in(copy)
+        if now.merged_options() and now.own_text() != earlier.own_text():
             return change.write(path, opensm_conf.merge(now, earlier.merged_options()))
     return change.restore(backup, path)

@@ -8,6 +8,7 @@ import pytest
 
 import routegen
 from routegen.formats import ibnetdiscover, lfts
+from routegen.operations.deploy import deploy as deploy_on_host
 from routegen.routing.model import Levels, Routing
 from tests.support.fabrics import with_lmc, with_shuffled_lids
 from tests.support.host import MockHost
@@ -33,7 +34,7 @@ def deploy(subnet, routing, merge=True, site=SITE):
     if merge:
         with MockHost(subnet.folder, "nvidia", 1).entered() as host:
             host.write("etc/sysconfig/opensm", f"OPTIONS='-F {subnet.conf}'\nOSM_CACHE_DIR={subnet.folder}\n")
-            routegen.deploy(bundle, drained=True, discover=f"cat {bundle}/fabric.ibnetdiscover", settle=0)
+            deploy_on_host(bundle, drained=True, discover=f"cat {bundle}/fabric.ibnetdiscover", settle=0)
     else:
         subnet.conf.write_text(subnet.conf.read_text() + (bundle / "opensm.conf").read_text())
         (subnet.folder / "guid2lid").write_text((bundle / "guid2lid").read_text())

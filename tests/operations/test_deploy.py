@@ -14,6 +14,7 @@ import routegen
 from routegen.fabric.failures import trunks_of, without
 from routegen.formats import guid2lid
 from routegen.formats.opensm_conf import Site
+from routegen.operations.deploy import deploy
 from routegen.operations.host import reload_command
 from tests.conftest import ROOT
 from tests.support.host import MockHost, write_programs
@@ -65,10 +66,10 @@ def cut(fabric):
 @pytest.mark.parametrize("package", ["debian", "rhel", "nvidia"])
 def test_a_dry_run_a_deployment_the_same_again_and_its_undoing(host, routing):
     before = host.state()
-    plan = routegen.deploy(host.new, dry_run=True, drained=True)
+    plan = deploy(host.new, dry_run=True, drained=True)
     assert (host.state(), host.calls()) == (before, [])
 
-    done = routegen.deploy(host.new, drained=True)
+    done = deploy(host.new, drained=True)
     assert done["files"] == plan["files"] == list(map(str, [host.installed, host.conf, host.cache]))
     assert host.calls() == [f"stop {host.unit}", f"start {host.unit}"]
     assert done["read_back"]
@@ -78,15 +79,15 @@ def test_a_dry_run_a_deployment_the_same_again_and_its_undoing(host, routing):
     assert guid2lid.read(host.cache) == guid2lid.lids_of(routing.fabric) | {0xAA: range(0x200, 0x201)}
 
     deployed = host.state()
-    assert not routegen.deploy(host.new)["changed"]
+    assert not deploy(host.new)["changed"]
     assert (host.state(), host.calls()) == (deployed, [])
 
     with pytest.raises(routegen.RoutingError, match="--drained"):
-        routegen.deploy(undo=True)
-    routegen.deploy(undo=True, drained=True)
+        deploy(undo=True)
+    deploy(undo=True, drained=True)
     assert host.state() == before
     with pytest.raises(routegen.InputError, match="no deployment to undo"):
-        routegen.deploy(undo=True, drained=True)
+        deploy(undo=True, drained=True)
 
 
 @pytest.mark.parametrize("package", ["rhel"])
@@ -96,25 +97,25 @@ def test_a_standby_keeps_its_identity_though_the_bundle_has_the_masters(host, ro
     (host.root / "run/after-start").unlink()
     answer = "sminfo: sm lid 1 sm guid 0x100001, activity count 9 priority 15 state 3 SMINFO_MASTER"
     write_programs(host.root / "bin", sminfo=f"echo {answer}")
-    done = routegen.deploy(host.new, drained=True)
+    done = deploy(host.new, drained=True)
     assert (done["read_back"], done["master"]) == (False, "0x0000000000100001")
     assert (options(host.conf)["guid"], options(host.conf)["sm_priority"]) == (f"{host.guid:#x}", "3")
     assert not (host.root / "etc/opensm").exists()
-    assert not routegen.deploy(host.new)["changed"]
+    assert not deploy(host.new)["changed"]
 
 
 def test_lids_that_opensm_saves_as_it_stops_are_kept(host):
     host.write("run/after-stop", f"printf '0xcc 0x0300 0x0300\\n\\n' >> {host.cache}")
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     assert guid2lid.read(host.cache)[0xCC] == range(0x300, 0x301)
 
 
 def test_undo_keeps_what_the_site_and_opensm_have_added_since(host):
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     host.conf.write_text(host.conf.read_text() + "log_flags 0x07\n")
     host.cache.write_text(host.cache.read_text() + "0xcc 0x0300 0x0300\n\n")
-    assert not routegen.deploy(host.new)["changed"]
-    routegen.deploy(undo=True, drained=True)
+    assert not deploy(host.new)["changed"]
+    deploy(undo=True, drained=True)
     assert host.conf.read_text() == f"{SITE}guid {host.guid:#x}\nlog_flags 0x07\n"
     assert guid2lid.read(host.cache).items() >= {0xBB: range(1, 2), 0xCC: range(0x300, 0x301)}.items()
 
@@ -136,7 +137,7 @@ def test_a_failure_half_way_leaves_the_host_as_it_was(host, hook, script, error)
     host.write(f"run/{hook}", script)
     before = host.state()
     with pytest.raises(routegen.OutputError, match=f"{error}.*The host is as it was"):
-        routegen.deploy(host.new, drained=True, read_back="dump_fts", settle=0)
+        deploy(host.new, drained=True, read_back="dump_fts", settle=0)
     assert host.state() == before
 
 
@@ -146,7 +147,7 @@ def test_so_does_a_signal_even_if_it_comes_again_during_the_roll_back(host, how)
     host.write("run/before-start", f"test -e run/again && {{ {ONCE} }}; touch run/again; kill -{how} $PPID; sleep 0.1")
     before, handler = host.state(), signal.getsignal(signal.SIGTERM)
     with pytest.raises(KeyboardInterrupt):
-        routegen.deploy(host.new, drained=True)
+        deploy(host.new, drained=True)
     assert host.state() == before
     assert signal.getsignal(signal.SIGTERM) == handler
 
@@ -158,31 +159,31 @@ def test_a_killed_run_can_be_undone_or_finished(host, finished):
     killed = subprocess.run([sys.executable, ROOT / "cli.py", "deploy", host.new, "--drained"], check=False)
     assert killed.returncode == -signal.SIGKILL
     if finished:
-        assert routegen.deploy(host.new, drained=True)["read_back"]
-    routegen.deploy(undo=True, drained=finished)
+        assert deploy(host.new, drained=True)["read_back"]
+    deploy(undo=True, drained=finished)
     assert host.state() == before
 
 
 def test_a_running_fabric_is_not_harmed(host, routing, tmp_path):
     def refused(message, bundle=host.new, **more):
         before = host.state()
-        assert message in routegen.deploy(bundle, dry_run=True, **more)["refusal"]
+        assert message in deploy(bundle, dry_run=True, **more)["refusal"]
         with pytest.raises(routegen.RoutingError, match=message):
-            routegen.deploy(bundle, **more)
+            deploy(bundle, **more)
         assert (host.state(), host.calls()) == (before, [])
 
     refused("multicast trees and SLs are not known")
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     host.calls()
     routegen.write_fabric(cut(routing.fabric), tmp_path / "now")
     refused("does not fit the fabric", drained=True)
     routegen.repair_bundle(tmp_path / "now", host.installed, tmp_path / "repaired")
     refused("routegen install", tmp_path / "repaired")
-    routegen.deploy(tmp_path / "repaired", drained=True)
+    deploy(tmp_path / "repaired", drained=True)
     with pytest.raises(routegen.RoutingError, match="does not fit"):
-        routegen.deploy(undo=True, drained=True)
+        deploy(undo=True, drained=True)
     routegen.write_fabric(routing.fabric, tmp_path / "now")
-    assert routegen.deploy(undo=True, drained=True)["read_back"]
+    assert deploy(undo=True, drained=True)["read_back"]
     assert (routegen.read_bundle(host.installed).ports == routing.ports).all()
 
     host.calls()
@@ -193,20 +194,20 @@ def test_a_running_fabric_is_not_harmed(host, routing, tmp_path):
 
 
 def test_a_safe_transition_needs_no_draining(host, routing, tmp_path):
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     routegen.write_bundle(routing, tmp_path / "moved")
-    plan = routegen.deploy(tmp_path / "moved", root=host.root, dry_run=True)
+    plan = deploy(tmp_path / "moved", root=host.root, dry_run=True)
     assert (plan["changed"], plan["refusal"]) == (True, None)
 
 
 def test_a_damaged_bundle_or_an_unseen_fabric_changes_nothing(host):
     before = host.state()
     with pytest.raises(routegen.InputError, match="cannot be checked against the fabric"):
-        routegen.deploy(host.new, drained=True, discover="false")
-    assert routegen.deploy(host.new, dry_run=True, discover="false")["unchecked"]
+        deploy(host.new, drained=True, discover="false")
+    assert deploy(host.new, dry_run=True, discover="false")["unchecked"]
     (host.new / "guid2lid").write_text("")
     with pytest.raises(routegen.InputError, match="damaged"):
-        routegen.deploy(host.new, drained=True)
+        deploy(host.new, drained=True)
     assert (host.state(), host.calls()) == (before, [])
 
 
@@ -231,19 +232,19 @@ DROP_IN = "etc/systemd/system/opensm@.service.d/site.conf"
 def test_a_host_that_would_not_run_the_bundle_is_refused(host, name, text, message):
     host.write(name, text)
     with pytest.raises(routegen.InputError, match=message):
-        routegen.deploy(host.new, drained=True)
+        deploy(host.new, drained=True)
     assert not host.calls()
 
 
 def test_a_second_subnet_must_not_get_these_tables(host):
     host.add_port(0x999, "2: Polling")
-    assert len(routegen.deploy(host.new, dry_run=True)["units"]) == 2
+    assert len(deploy(host.new, dry_run=True)["units"]) == 2
     host.add_port(0x999)
     with pytest.raises(routegen.InputError, match="0x0000000000000999, which is not in this fabric"):
-        routegen.deploy(host.new, drained=True)
+        deploy(host.new, drained=True)
     own = "[Service]\nEnvironment=CONF=/etc/b.conf\nExecStart=\nExecStart=/usr/sbin/opensm -g %I -F ${CONF}\n"
     host.write(DROP_IN.replace("@", "@0x0000000000000999"), own)
-    assert routegen.deploy(host.new, drained=True)["units"] == [host.unit]
+    assert deploy(host.new, drained=True)["units"] == [host.unit]
     assert not (host.root / "etc/b.conf").exists()
 
 
@@ -251,7 +252,7 @@ def test_a_second_subnet_must_not_get_these_tables(host):
 def test_of_rhels_numbered_files_it_takes_the_one_for_this_fabric(host):
     host.write("etc/rdma/opensm.conf.1", "guid 0x999\n")
     host.write("etc/rdma/opensm.conf.2", f"guid {host.guid:#x}\n")
-    assert routegen.deploy(host.new, dry_run=True)["confs"] == [f"{host.conf}.2"]
+    assert deploy(host.new, dry_run=True)["confs"] == [f"{host.conf}.2"]
 
 
 def test_several_lanes_need_this_hosts_partitions_on_lane_0(host, tmp_path):
@@ -259,7 +260,7 @@ def test_several_lanes_need_this_hosts_partitions_on_lane_0(host, tmp_path):
     routegen.write_bundle(routing, host.new)
     host.write("etc/opensm/partitions.conf", "Default=0x7fff, ipoib, sl=1 : ALL=full;\n")
     with pytest.raises(routegen.InputError, match=r"partitions.conf:1: `sl=1`"):
-        routegen.deploy(host.new, dry_run=True)
+        deploy(host.new, dry_run=True)
 
 
 def test_a_bundle_of_format_1_gets_hop_weights(host, tmp_path):
@@ -269,10 +270,10 @@ def test_a_bundle_of_format_1_gets_hop_weights(host, tmp_path):
     host.write("etc/default/opensm", f"PORTS={manager}\n")
     for name in (f"run/units/{host.unit}", "run/after-start"):
         (host.root / name).unlink()
-    (installed, *_) = routegen.deploy(old, drained=True, settle=0)["files"]
+    (installed, *_) = deploy(old, drained=True, settle=0)["files"]
     assert (Path(installed) / "opensm-hop-weights.conf").exists()
     assert (routegen.read_bundle(installed).ports == routegen.read_bundle(old).ports).all()
-    assert not routegen.deploy(old, settle=0)["changed"]
+    assert not deploy(old, settle=0)["changed"]
 
 
 @pytest.mark.parametrize("package", ["debian", "rhel", "nvidia"])
@@ -282,7 +283,7 @@ def test_the_default_reload_reaches_opensm_itself(host, package):
 
 
 def test_install_reads_back_each_step_and_tries_a_failed_read_back_again(host, routing, tmp_path):
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     routegen.write_fabric(cut(routing.fabric), tmp_path / "now")
     routegen.repair_bundle(tmp_path / "now", host.installed, tmp_path / "repaired")
     flaky = f"cd {host.root}/run; echo read >> calls; rm failed 2> /dev/null && exec cat switches; touch failed; exit 1"
@@ -293,7 +294,7 @@ def test_install_reads_back_each_step_and_tries_a_failed_read_back_again(host, r
 
 
 def test_install_does_not_wait_for_the_routes_to_a_host_that_is_off(host, routing):
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     guid = routing.fabric.endpoints.guid[-1]
     assert routegen.install(host.new, read_back=f"dump_fts | grep -v {guid:#018x}", settle=0)
 
@@ -307,7 +308,7 @@ def test_the_folder_that_opensm_reads_takes_no_unsafe_transition(host, routing, 
         "repair": lambda folder, **more: routegen.repair_bundle(dump, host.installed, folder, **more),
         "write_bundle": lambda folder, **more: routegen.write_bundle(repaired, folder, **more),
     }[call]
-    routegen.deploy(host.new, drained=True)
+    deploy(host.new, drained=True)
     before = host.state()
     (tmp_path / "link").symlink_to(host.installed)
     for folder in (host.installed, tmp_path / "link"):

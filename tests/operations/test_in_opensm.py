@@ -12,6 +12,7 @@ import pytest
 
 import routegen
 from routegen.fabric.failures import trunks_of
+from routegen.operations.deploy import deploy as deploy_on_host
 from tests.bundle.test_in_opensm import FABRICS, deploy, live_tables, manager_node
 from tests.conftest import ROOT
 from tests.support import naive
@@ -102,7 +103,7 @@ def test_from_a_dump_through_deploy_to_a_start_on_one_leaf_alone(tmp_path):
         wait_for(is_up, "OpenSM's own routing")
         (tmp_path / "dump").write_text(subnet.run("ibnetdiscover"))
         routing, _ = routegen.compute(tmp_path / "dump", bundle := host.root / "routes")
-        assert routegen.deploy(bundle, drained=True)["read_back"]
+        assert deploy_on_host(bundle, drained=True)["read_back"]
 
         systemctl("stop")
         for end in uplinks:
@@ -114,7 +115,7 @@ def test_from_a_dump_through_deploy_to_a_start_on_one_leaf_alone(tmp_path):
             subnet.console("ReLink", end)
         wait_for(lambda: np.array_equal(live_tables(subnet, routing.fabric), routing.ports), "all the tables")
         assert audit_live(subnet)["safe"]
-        assert not routegen.deploy(bundle)["changed"]
+        assert not deploy_on_host(bundle)["changed"]
 
 
 def test_the_folder_of_an_opensm_that_was_started_by_hand_is_guarded(tmp_path):
