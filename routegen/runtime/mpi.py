@@ -27,6 +27,8 @@ _PASSING_ON_SECONDS = 0.5  # the launcher drops what it has not passed on when t
 
 
 class Team:
+    """The MPI communicator that work is shared over. This base class is a process on its own."""
+
     rank, size = 0, 1
 
     def gather(self, value: Item) -> list[Item]:
@@ -75,9 +77,27 @@ def team() -> Team:
 
 @contextmanager
 def on_all_ranks() -> Iterator[Team]:
-    """Under `mpiexec` or `srun`, the ranks share the work of this block, and each gets the whole result.
+    """Share the work of a ``with`` block among the MPI ranks that ``mpiexec`` or ``srun`` started.
 
-    All ranks must make the same calls. If one fails, it says why and ends the job, as the others would hang.
+    All ranks must make the same calls, and each gets the whole result. If one fails, it says why and ends the job, as
+    the others would hang. Without a launcher, the block runs as usual.
+
+    Yields
+    ------
+    Team
+        Its `rank` is this process's number, and its `size` the number of ranks.
+
+    Raises
+    ------
+    InputError
+        If several ranks were started, but mpi4py is missing or belongs to another MPI.
+
+    Examples
+    --------
+    >>> with routegen.on_all_ranks() as team:
+    ...     result = routegen.simulate("mesh:4x4", loads=[0.1, 0.2])
+    >>> team.rank, len(result.points)
+    (0, 2)
     """
     launched = next((os.environ[name] for name in _SIZE_VARIABLES if name in os.environ), "1")
     if launched == "1":
@@ -110,14 +130,14 @@ def on_all_ranks() -> Iterator[Team]:
 
 
 def spread_over_ranks(job: Callable[[Item], Result], items: Sequence[Item], stage: str = "") -> list[Result]:
-    """`[job(item) for item in items]`, dealt out to the ranks, and by each to its cores. A `stage` shows progress."""
+    """`[job(item) for item in items]`, shared out to the ranks, and by each to its cores. A `stage` shows progress."""
     everyone = team()
     token = _team.set(ALONE)
     try:
-        hand = items[everyone.rank :: everyone.size]
-        batches = steps(stage, slices(len(hand), 1, 4 * cores())) if stage else [slice(None)]
-        mine = [result for batch in batches for result in spread(job, hand[batch])]
+        share = items[everyone.rank :: everyone.size]
+        batches = steps(stage, slices(len(share), 1, 4 * cores())) if stage else [slice(None)]
+        mine = [result for batch in batches for result in spread(job, share[batch])]
     finally:
         _team.reset(token)
-    hands = everyone.gather(mine)
-    return [hands[at % everyone.size][at // everyone.size] for at in range(len(items))]
+    shares = everyone.gather(mine)
+    return [shares[at % everyone.size][at // everyone.size] for at in range(len(items))]
