@@ -1,7 +1,6 @@
 """Threads for kernels. Callers split work by its size alone, so results do not depend on the number of cores."""
 
 import os
-import resource
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -10,18 +9,14 @@ from contextlib import contextmanager
 from functools import cache
 from queue import SimpleQueue
 from types import FrameType
-from typing import TypeVar
-
-from routegen.runtime.limits import MIN_ADDRESS_SPACE
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_ROOM_PER_THREAD = 512 << 20  # a thread reserves 72 MiB of address space for its stack and heap; the rest is for data
-
 
 class _Thread(threading.local):
-    abandoned: threading.Event | None = None  # set on pool threads only
+    abandoned: threading.Event | None = None  # never set on the main thread
 
 
 _thread = _Thread()
@@ -31,19 +26,12 @@ class _Abandoned(BaseException):
     """Unwinds a job whose caller was interrupted. Numba would take an `Exception` for a fault in the kernel."""
 
 
-def address_space() -> int | None:
-    """The bytes that `ulimit -v` allows."""
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return None if limit == resource.RLIM_INFINITY else limit
-
-
 def cores() -> int:
-    """The threads to use: `ROUTEGEN_THREADS`, or every core that this process may run on and has the room for."""
+    """The threads to use: `ROUTEGEN_THREADS`, or every core that this process may run on."""
     chosen = os.environ.get("ROUTEGEN_THREADS", "")
     if chosen.isdecimal() and int(chosen) > 0:
         return int(chosen)
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(count, 1 + max(room - MIN_ADDRESS_SPACE, 0) // _ROOM_PER_THREAD) if (room := address_space()) else count
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
@@ -93,6 +81,31 @@ def begin(job: Callable[[Item], Result], items: Sequence[Item], threads: int = 1
     return results
 
 
+class Background(Generic[Result]):
+    """A job on one thread of its own, so that it never holds up the pool. `on_end` is called from that thread."""
+
+    def __init__(self, job: Callable[[], Result], on_end: Callable[[], None]) -> None:
+        self.outcome: Future[Result] = Future()
+        self._abandoned = threading.Event()
+
+        def work() -> None:
+            _thread.abandoned = self._abandoned
+            try:
+                self.outcome.set_result(job())
+            except _Abandoned:
+                return
+            except Exception as error:
+                self.outcome.set_exception(error)
+            on_end()
+
+        with uninterrupted():
+            threading.Thread(target=work, name="routegen-background", daemon=True).start()
+
+    def abandon(self) -> None:
+        """Have the job end at its next `spread` or `stop_if_abandoned`."""
+        self._abandoned.set()
+
+
 def stop_if_abandoned() -> None:
     """Long jobs call this now and then, as Ctrl-C reaches only the main thread."""
     if _thread.abandoned and _thread.abandoned.is_set():
@@ -126,6 +139,6 @@ def slices(count: int, work_each: float, work_per_slice: float = 2e7) -> list[sl
 
 
 def shards(parts: Sequence[Item], most: int = 8) -> list[Sequence[Item]]:
-    """Deal parts into a few hands, for jobs that each need a large accumulator of their own."""
+    """Divide parts among a few groups, for jobs that each need a large accumulator of their own."""
     count = min(most, len(parts))
     return [parts[first::count] for first in range(count)]
