@@ -68,7 +68,7 @@ def under(root: Path, path: Source) -> Path:
 
 def arguments_in(words: Sequence[str]) -> dict[str, str]:
     """The options that a command line of OpenSM sets. A long one may have one dash or two."""
-    found = {}
+    found: dict[str, str] = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         name, equals, value = word.lstrip("-").partition("=") if word.startswith("-") else ("", "", "")
         found |= {key: "TRUE" for key, names in _SWITCHES.items() if name in names}
@@ -129,7 +129,7 @@ def _instance(root: Path, unit: str, folder: str, settings: dict[str, str]) -> I
             elif key == "EnvironmentFile":
                 variables |= _variables(under(root, value.removeprefix("-")))
             elif key == "ExecStart" and value:
-                command = value if re.match(r"\S*/opensm(\s|$)", value) else "$OPTIONS"
+                command = value if re.match(r"\S*/opensm(-launch)?(\s|$)", value) else "$OPTIONS"
     port = unit.removesuffix(".service").partition("@")[2]
     command = Template(re.sub("%[iI]", port, command)).safe_substitute(defaultdict(str, variables))
     arguments = arguments_in(_words(command, unit))

@@ -111,7 +111,7 @@ def deploy(
         "files": list(map(str, run.files)),
         "options": run.options,
         "backup": run.backup and str(run.backup),
-        "read_back": run.is_held,
+        "read_back": run.is_held and not (dry_run and run.restarts),
         "master": run.master and f"{run.master:#018x}",
         "refusal": run.refusal,
         "unchecked": run.unchecked,
@@ -134,6 +134,7 @@ class _Run:
     unchecked: list[str] = field(default_factory=list)
     own_ports: set[int] = field(default_factory=set)
     restarts: bool = False
+    had_master: bool = False
     is_held: bool = False
     master: int | None = None
     backup: Path | None = None
@@ -176,7 +177,8 @@ class _Run:
             for path, text in confs.items():
                 change.write(path, text)
             for cache in host.lid_caches:  # read again, since OpenSM writes it as it stops
-                _merge_lids(change, cache, lids)
+                if not lids.items() <= guid2lid.read(cache).items():
+                    _merge_lids(change, cache, lids)
             self._start(host.units, found)
         self.backup = change.backup.folder
 
@@ -252,6 +254,7 @@ class _Run:
     def _other_master(self) -> int | None:
         """A standby loads no tables, so there is nothing of its own to read back."""
         master = master_guid()
+        self.had_master |= bool(master)
         self.master = master if self.own_ports and master not in self.own_ports else None
         return self.master
 
@@ -267,6 +270,8 @@ class _Run:
         if units:
             systemctl("start", *units)
             self.master = None
+            if self.is_held and self.had_master:  # the tables stay as they were, so they do not show that OpenSM is up
+                self.read_back.wait_for_master()
             self.is_held = bool(found and self.read_back.wait_for(found.expected, unless=is_standby))
             require_running()
 

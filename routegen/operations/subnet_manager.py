@@ -99,16 +99,23 @@ class ReadBack:
         if not self.command:
             time.sleep(self.settle)
             return False
-        deadline, tries = time.monotonic() + self.settle, 1
-        while difference := self.difference(routing, may_be_off):
+        for _ in self._tries():
+            if not (difference := self.difference(routing, may_be_off)):
+                return True
             if unless():
                 return False
-            if time.monotonic() > deadline and tries >= _LEAST_TRIES:
-                cause = f"the switches do not hold the new tables after {self.settle:g} s: {difference}"
-                raise InputError(f"{cause}. See OpenSM's log")
-            time.sleep(min(self.settle / 30, 1))
-            tries += 1
-        return True
+        cause = f"the switches do not hold the new tables after {self.settle:g} s: {difference}"
+        raise InputError(f"{cause}. See OpenSM's log")
+
+    def wait_for_master(self) -> None:
+        if not any(master_guid() for _ in self._tries()):
+            raise InputError(f"no OpenSM is master after {self.settle:g} s. See its log")
+
+    def _tries(self) -> Iterator[int]:
+        deadline, tries = time.monotonic() + self.settle, 0
+        while tries < _LEAST_TRIES or time.monotonic() < deadline:
+            time.sleep(min(self.settle / 30, 1) if tries else 0)
+            yield (tries := tries + 1)
 
 
 @dataclass(frozen=True)

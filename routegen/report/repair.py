@@ -33,6 +33,8 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield from figure_lines(report["figures"], report["traffic"])
     yield ""
     yield from _repair_lines(report, "drain the jobs first")
+    if virtual := report["virtual_lids"]:
+        yield f"Kept {len(virtual):,} LIDs of virtual ports. Load these tables only into an OpenSM that gives them out."
     if (report["safe_steps"] or 1) > len(report["steps"]) + 1:
         yield "The steps cannot be taken in the folder that OpenSM reads, so drain the jobs. Next time use another -o."
     if report["deploy"]:

@@ -26,7 +26,9 @@ def snapshot(folder):
 def test_compute_prints_the_verdict_the_figures_and_how_to_deploy(cli, tmp_path):
     (tmp_path / "site.conf").write_text("sm_priority 5\n")
     out = cli("compute", SAMPLE, "--opensm-conf", "site.conf").stdout
-    assert re.search(r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\n.*isection bandwidth +0\.\d+", out)
+    assert re.search(
+        r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\nEffective bisection bandwidth +0\.\d+", out
+    )
     bundle = tmp_path / "fattree-damaged.routes"
     assert re.findall(r"^  (.*)", out, re.MULTILINE) == [f"routegen deploy {bundle}"]
     files = cli("export", bundle, "--format", "ibdmchk", "-o", "check").stdout.split()

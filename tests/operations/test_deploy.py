@@ -141,6 +141,14 @@ def test_a_failure_half_way_leaves_the_host_as_it_was(host, hook, script, error)
     assert host.state() == before
 
 
+def test_tables_that_were_there_before_do_not_pass_for_an_opensm_that_is_up(host):
+    shutil.copy(host.new / "opensm-lfts.dump", host.root / "run/switches")
+    write_programs(host.root / "bin", sminfo=f"echo sm guid {host.guid:#x}, state 3 SMINFO_MASTER")
+    host.write("run/after-stop", "echo false > bin/sminfo")
+    with pytest.raises(routegen.OutputError, match=r"no OpenSM is master.*The host is as it was"):
+        deploy(host.new, drained=True, read_back="dump_fts", settle=0)
+
+
 @pytest.mark.parametrize("how", ["INT", "TERM", "HUP"])
 def test_so_does_a_signal_even_if_it_comes_again_during_the_roll_back(host, how):
     host.conf.unlink()  # as Debian installs it
