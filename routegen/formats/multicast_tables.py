@@ -9,7 +9,7 @@ import numpy as np
 from routegen.cdg.graph import hops_from
 from routegen.fabric import Fabric, Port
 from routegen.formats.files import Source, name_of, plain, read_lines
-from routegen.routing.model import Levels, Routing
+from routegen.routing.model import Routing
 from routegen.runtime.arrays import Bools, ints
 from routegen.runtime.errors import InputError
 
@@ -173,8 +173,3 @@ def _faults(routing: Routing, ports_by_switch: dict[int, frozenset[int]], group:
     for apart in switches[hops_from(graph, switches[:1], group)[0, switches] < 0].tolist():
         one, other = (fabric.label(fabric.switches[switch].guid) for switch in (switches[0], apart))
         yield f"is in pieces: it does not lead from {one} to {other}"
-
-
-def read(source: Source, fabric: Fabric) -> tuple[Bools, ...]:
-    """The channels of each group."""
-    return with_multicast(Routing(fabric, np.empty((0, 0), np.uint8), Levels.single(fabric)), source).groups or ()

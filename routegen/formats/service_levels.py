@@ -56,7 +56,9 @@ def with_levels(routing: Routing, path_sl: Source | None, sl2vl: Source | None) 
         vls = fabric.lanes or _USUAL_VLS
         levels = levels._replace(table=levels.table % np.uint8(vls))
         notes.append(f"the SL2VL maps, which were not given: OpenSM's default for {vls} VLs was taken")
-    maps = read_lanes(sl2vl, fabric) if sl2vl else None
+    maps, lacks_port_0 = _read_maps(sl2vl, fabric) if sl2vl else (None, False)
+    if lacks_port_0:
+        notes.append("the SL2VL maps for what switches send themselves, which their dump does not list")
     return replace(routing, levels=levels, sl2vl=maps, unchecked=(*routing.unchecked, *notes))
 
 
@@ -131,7 +133,15 @@ def _require_host_pairs(source: Source, fabric: Fabric, known: Bools) -> None:
 
 
 def read_lanes(source: Source, fabric: Fabric) -> Bytes:
-    """[switch, in port, out port, SL] -> VL. Every way through a switch from one cable to another must be listed."""
+    """[switch, in port, out port, SL] -> VL."""
+    return _read_maps(source, fabric)[0]
+
+
+def _read_maps(source: Source, fabric: Fabric) -> tuple[Bytes, bool]:
+    """[switch, in port, out port, SL] -> VL, and whether some map from port 0 had to be copied from another port's.
+
+    Every way through a switch from one cable to another must be listed.
+    """
     ends, ports = fabric.endpoints, max(node.ports for node in fabric.switches) + 1
     lanes = np.zeros((len(fabric.switches), ports, ports, SERVICE_LEVELS), np.uint8)
     listed, never_sent = np.zeros(lanes.shape[:3], np.bool_), np.zeros((len(ends.ports), SERVICE_LEVELS), np.bool_)
@@ -151,16 +161,18 @@ def read_lanes(source: Source, fabric: Fabric) -> Bytes:
         else:
             lanes[switch, into, out], listed[switch, into, out] = row, True
     _require_cabled_ports(source, fabric, listed)
+    switch_at, out_at = np.nonzero(listed.any(axis=1) & ~listed[:, 0])
+    lanes[switch_at, 0, out_at] = lanes[switch_at, listed.argmax(axis=1)[switch_at, out_at], out_at]
     # What an adapter's own map drops is as lost as if its switch dropped it.
     endpoint, level = np.nonzero(never_sent)
     lanes[ends.switch[endpoint], ends.exit[endpoint], :, level] = _MANAGEMENT_VL
-    return lanes
+    return lanes, bool(len(switch_at))
 
 
 def _require_cabled_ports(source: Source, fabric: Fabric, listed: Bools) -> None:
     for switch, node in enumerate(fabric.switches):
         cabled = [number for number in range(1, node.ports + 1) if Port(node.guid, number) in fabric.far_end]
-        entries = [0, *cabled]
+        entries = cabled if len(cabled) > 1 else [0]
         missing = ~listed[switch][np.ix_(entries, cabled)] & np.not_equal.outer(entries, cabled)
         for into, out in np.argwhere(missing).tolist():
             cause = f"the map of {fabric.label(node.guid)} from port {entries[into]} to port {cabled[out]} is missing"

@@ -9,7 +9,7 @@ from hypothesis import given
 import routegen
 from routegen.analysis.verify import lanes_in_use
 from routegen.formats import ibdmchk
-from routegen.formats.service_levels import read_lanes, read_levels, with_levels
+from routegen.formats.service_levels import with_levels
 from routegen.routing.model import Levels
 from routegen.runtime.arrays import ints
 from tests.support import naive
@@ -46,7 +46,7 @@ def kinds(routing):
     return {finding.kind for finding in routegen.verify(routing).findings}
 
 
-def test_opensms_forms_read_like_ibdmchks(made, tmp_path):
+def test_opensms_forms_read_like_ibdmchks(made, read):
     heading = r'Switch \1, base LID 1, "sw"\n#in out : 0 1\n'
     paths = re.sub(
         r"(0x\w+) (\d+) (\d)",
@@ -54,10 +54,9 @@ def test_opensms_forms_read_like_ibdmchks(made, tmp_path):
         exported(made, "psl"),
     )
     maps = re.sub(r"(0x\w+) (\d \d) .*", rf"{heading}\2 : 0  1{'  0' * 14} ", exported(made, "slvl"))
-    for name, text in {"a": paths, "b": maps, "psl": exported(made, "psl"), "slvl": exported(made, "slvl")}.items():
-        (tmp_path / name).write_text(text)
-    assert np.array_equal(*(read_levels(tmp_path / name, made.fabric).table for name in ("a", "psl")))
-    assert np.array_equal(*(read_lanes(tmp_path / name, made.fabric) for name in ("b", "slvl")))
+    one, other = read(paths, maps), read(exported(made, "psl"), exported(made, "slvl"))
+    assert np.array_equal(one.levels.table, other.levels.table)
+    assert np.array_equal(one.sl2vl, other.sl2vl)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +93,8 @@ def test_what_had_to_be_assumed_is_not_called_checked(made, read):
     assert read(paths, maps).unchecked == ()
     assert "SL2VL maps" in read(paths).unchecked[0]
     assert "SLs other than 0" in read(None, maps).unchecked[0]
+    assert "what switches send" in read(paths, re.sub(r"0x\w+ 0 .*\n", "", maps)).unchecked[0]
+    assert kinds(read(paths, re.sub(r"0x\w+ 0 .*\n", "", maps))) == set()
     assert "91 paths" in read("".join(paths.splitlines(True)[7 * 14 :]), maps).unchecked[0]
 
 

@@ -20,7 +20,7 @@ from routegen.fabric import Port
 from routegen.formats import ibdmchk as export
 from tests.support import naive
 from tests.support.fabrics import shortest_paths
-from tests.support.opensm import ibdmchk
+from tests.support.opensm import has_credit_loop, ibdmchk
 
 DUMPS = ("opensm.fdbs", "opensm.mcfdbs", "opensm.psl", "opensm.slvl")
 SHAPES = (("torus:7", "dor", 2), ("torus:3x3", "updown", 1), ("torus:5", "lash", 4), ("fattree2:4x2", "updown", 1))
@@ -154,8 +154,8 @@ def try_seed(seed, folder, second_opinion=False):
     if not verdict.carries_jobs:
         return "unsafe", truth
     assert truth, f"seed {seed}: {name} is not safe"
-    if second_opinion:
-        assert "-E- credit loops" not in ibdmchk(folder, levels=folder) or not verdict.safe, f"seed {seed}: {name}"
+    if second_opinion and verdict.safe:
+        assert not has_credit_loop(ibdmchk(folder, levels=folder)), f"seed {seed}: ibdmchk finds a loop in {name}"
     return "safe", truth
 
 
