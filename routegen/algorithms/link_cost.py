@@ -6,14 +6,18 @@ HOP_COST = 0.5  # of a unit of flow on an idle channel. A full channel adds abou
 
 
 @helper
+def peak_cost(factor: float, low: float, high: float, squarings: int) -> float:
+    """`factor` times the mean slope of `x ** n / n` from `low` to `high`, for a load exponent n of 2 ** squarings."""
+    for _ in range(squarings):  # (high ** n - low ** n) / (high - low) / n, factored so that `high` may equal `low`
+        factor, low, high = factor * 0.5 * (low + high), low * low, high * high
+    return float(factor)
+
+
+@helper
 def link_cost(hop_cost: float, contention: float, peak_factor: float, low: float, high: float, squarings: int) -> float:
     """The mean cost of a unit of flow that takes a channel's utilisation from `low` to `high`.
 
-    `hop_cost` keeps paths short, and `contention` counts the flows that this one meets. The third term flattens the
-    highest loads. It is `peak_factor` times the mean slope of `x ** n / n` between the two utilisations, where the load
-    exponent `n` is `2 ** squarings`.
+    `hop_cost` keeps paths short, `contention` counts the flows that this one meets, and `peak_cost` flattens the
+    highest loads.
     """
-    peak = peak_factor
-    for _ in range(squarings):  # (high ** n - low ** n) / (high - low) / n, factored so that `high` may equal `low`
-        peak, low, high = peak * 0.5 * (low + high), low * low, high * high
-    return float(hop_cost + contention + peak)
+    return float(hop_cost + contention + peak_cost(peak_factor, low, high, squarings))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.algorithms.link_cost import link_cost
+from routegen.algorithms.link_cost import peak_cost
 from routegen.cdg import Graph
 from routegen.engines.ranked.lane_flows import split_by_lane
 from routegen.routing.trees import Trees, Walk, make_walk
@@ -84,10 +84,10 @@ def make_search_state(graph: Graph, hop_cost: float, lanes: int) -> SearchState:
 @helper
 def channel_cost(costs: Costs, state: SearchState, channel: int, own: float, base: float, flow: float) -> float:
     """The mean cost of raising the load from `base` by `flow`. `own` of the present load is this destination's."""
-    inverse = costs.inverse_bandwidth[channel]
-    low, high = base * inverse * costs.per_top, (base + flow) * inverse * costs.per_top
-    contention = (state.load[channel] - own) * inverse * costs.per_scale
-    return link_cost(state.hop_cost[channel], contention, costs.peak_factor * inverse, low, high, costs.squarings)
+    inverse, top = costs.inverse_bandwidth[channel], costs.per_top
+    peak = peak_cost(costs.peak_factor * inverse, base * inverse * top, (base + flow) * inverse * top, costs.squarings)
+    # Calling `link_cost` for this sum would round it differently, and so break ties between equal paths differently.
+    return float(state.hop_cost[channel] + (state.load[channel] - own) * inverse * costs.per_scale + peak)
 
 
 @helper
