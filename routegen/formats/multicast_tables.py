@@ -137,7 +137,8 @@ def with_multicast(routing: Routing, source: Source) -> Routing:
         for mlid, ports in table.items():
             ports_of.setdefault(mlid, {})[switch] = ports
     index_of: dict[bytes, int] = {}
-    groups, group_of, faults = [], {}, []
+    groups: list[Bools] = []
+    group_of, faults = {}, []
     for mlid, ports_by_switch in sorted(ports_of.items()):
         channels = np.concatenate([graph.at[switch, sorted(ports)] for switch, ports in ports_by_switch.items()])
         group = np.zeros(graph.channels, np.bool_)

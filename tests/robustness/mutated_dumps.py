@@ -20,7 +20,7 @@ from routegen.fabric import Port
 from routegen.formats import ibdmchk as export
 from tests.support import naive
 from tests.support.fabrics import shortest_paths
-from tests.support.opensm import has_credit_loop, ibdmchk
+from tests.support.opensm import ibdmchk
 
 DUMPS = ("opensm.fdbs", "opensm.mcfdbs", "opensm.psl", "opensm.slvl")
 SHAPES = (("torus:7", "dor", 2), ("torus:3x3", "updown", 1), ("torus:5", "lash", 4), ("fattree2:4x2", "updown", 1))
@@ -155,7 +155,11 @@ def try_seed(seed, folder, second_opinion=False):
         return "unsafe", truth
     assert truth, f"seed {seed}: {name} is not safe"
     if second_opinion and verdict.safe:
-        assert not has_credit_loop(ibdmchk(folder, levels=folder)), f"seed {seed}: ibdmchk finds a loop in {name}"
+        report = ibdmchk(folder, levels=folder)
+        assert "-E- credit loops" not in report, f"seed {seed}: ibdmchk finds a loop in {name}"
+        # It gives no verdict if a switch's SL is missing, and may crash if there are more SLs than VLs.
+        if "-I- no credit loops found" in report:
+            return "safe by ibdmchk too", truth
     return "safe", truth
 
 

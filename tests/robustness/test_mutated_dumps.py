@@ -19,4 +19,5 @@ def test_no_damaged_dump_is_wrongly_called_safe(tmp_path):
 
 @pytest.mark.usefixtures("opensm")
 def test_ibdmchk_finds_no_loop_where_we_find_none(tmp_path):
-    assert "safe" in [try_seed(seed, tmp_path, second_opinion=True)[0] for seed in range(300, 360)]
+    verdicts = Counter(try_seed(seed, tmp_path, second_opinion=True)[0] for seed in range(300, 360))
+    assert verdicts["safe by ibdmchk too"] >= 15
