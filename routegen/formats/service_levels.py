@@ -88,11 +88,6 @@ def _rows(source: Source, fabric: Fabric, form: _Format, most: int) -> Iterator[
         raise InputError(f"the file is of another format: no line has {form.row}", name_of(source), first_text)
 
 
-def read_levels(source: Source, fabric: Fabric) -> Levels:
-    """The SL of each pair, from rows of `GUID DLID SL`."""
-    return _read_paths(source, fabric)[0]
-
-
 def _read_paths(source: Source, fabric: Fabric) -> tuple[Levels, Bools | None]:
     """The SLs, and [sender, LID] -> listed or no path at all. An empty file lists nothing, and all is on SL 0.
 
@@ -130,11 +125,6 @@ def _require_host_pairs(source: Source, fabric: Fabric, known: Bools) -> None:
         )
         cause = f"the SL from {one} to {other} is missing ({missing.sum():,} pairs in all)"
         raise InputError(f"{cause}: the file is cut off, or of another fabric", name_of(source))
-
-
-def read_lanes(source: Source, fabric: Fabric) -> Bytes:
-    """[switch, in port, out port, SL] -> VL."""
-    return _read_maps(source, fabric)[0]
 
 
 def _read_maps(source: Source, fabric: Fabric) -> tuple[Bytes, bool]:

@@ -41,7 +41,7 @@ from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import PATTERNS, pattern_named
 from tests.robustness import samples
-from tests.robustness.samples import exported, in_bundle, rendered, routing, under_a_heading
+from tests.robustness.samples import exported, in_bundle, rendered, routing
 
 
 class Parser(NamedTuple):
@@ -149,11 +149,11 @@ def _policy(path):
 
 
 def _path_levels(path):
-    return _by_pair(service_levels.read_levels(path, routing().fabric))
+    return _by_pair(service_levels.with_levels(routing(), path, None).levels)
 
 
 def _lanes(path):
-    lanes = service_levels.read_lanes(path, routing().fabric)
+    lanes = service_levels.with_levels(routing(), None, path).sl2vl
     assert lanes.max() < SERVICE_LEVELS
     return lanes.tobytes()
 
@@ -260,8 +260,8 @@ PARSERS = {
     "hop matrix": Parser(_matrix, lambda: [in_bundle(layout.MATRIX)]),
     "multicast tables": Parser(_multicast, lambda: [exported("opensm.mcfdbs")]),
     "qos policy": Parser(_policy, lambda: [in_bundle(layout.POLICY)]),
-    "path levels": Parser(_path_levels, lambda: [exported("opensm.psl", 20), under_a_heading("0x0002 : 1 : 4\n")]),
-    "sl2vl": Parser(_lanes, lambda: [exported("opensm.slvl", 8), under_a_heading(f"1 2 :{' 0 1' * 8}\n")]),
+    "path levels": Parser(_path_levels, lambda: [exported("opensm.psl")]),
+    "sl2vl": Parser(_lanes, lambda: [exported("opensm.slvl")]),
     "traffic": Parser(_traffic, lambda: samples.TRAFFIC),
     "simulated traffic": Parser(_flows, lambda: samples.TRAFFIC),
     "cable delays": Parser(_delays, lambda: samples.DELAYS),

@@ -29,14 +29,15 @@ READERS = {
     "multicast": "multicast_tables.read_mfts(path, fabric)",
     "tables": "lfts.read(path, fabric)",
     "matrix": "lid_matrix.read(path, fabric)",
-    "path-sl": "service_levels.read_levels(path, fabric)",
-    "sl2vl": "service_levels.read_lanes(path, fabric)",
+    "path-sl": "service_levels.with_levels(routing, path, None)",
+    "sl2vl": "service_levels.with_levels(routing, None, path)",
 }
 READ_EACH = f"""
 import json, sys, routegen
 from routegen.bundle import manifest
 from routegen.formats import lfts, lid_matrix, multicast_tables, opensm_conf, qos_policy, service_levels
-fabric = routegen.read_bundle({str(BUNDLE)!r}).fabric
+routing = routegen.read_bundle({str(BUNDLE)!r})
+fabric = routing.fabric
 for path, call in json.loads(sys.argv[1]).items():
     try:
         eval(call)
