@@ -98,7 +98,6 @@ def _ours(paths: Paths, lmc: int, lanes: int) -> dict[str, str]:
         options["lmc_esp0"] = "FALSE"
     if lanes > 1:
         options |= {"qos": "TRUE", "qos_policy_file": str(paths.policy), "sm_sl": "0"}
-        options["max_op_vls"] = str((lanes - 1).bit_length() + 1)  # n stands for 2 ** (n - 1) VLs
         options |= lane_options(lanes, 0, [], [(lane, 64) for lane in range(lanes)])
     return options
 
@@ -106,7 +105,8 @@ def _ours(paths: Paths, lmc: int, lanes: int) -> dict[str, str]:
 def lane_options(lanes: int, high_limit: int, high: Table, low: Table) -> dict[str, str]:
     """SL n runs on lane n, under these arbitration tables."""
     high_text, low_text = (",".join(f"{lane}:{weight}" for lane, weight in table) or "0:0" for table in (high, low))
-    return {
+    operational = {"max_op_vls": str((lanes - 1).bit_length() + 1)} if lanes > 1 else {}  # n means 2 ** (n - 1) VLs
+    return operational | {
         "qos_max_vls": str(lanes),
         "qos_high_limit": str(high_limit),
         "qos_vlarb_high": high_text,

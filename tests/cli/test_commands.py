@@ -26,9 +26,7 @@ def snapshot(folder):
 def test_compute_prints_the_verdict_the_figures_and_how_to_deploy(cli, tmp_path):
     (tmp_path / "site.conf").write_text("sm_priority 5\n")
     out = cli("compute", SAMPLE, "--opensm-conf", "site.conf").stdout
-    assert re.search(
-        r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\nEffective bisection bandwidth +0\.\d+", out
-    )
+    assert re.search(r"Safe on 1 lane.*\nHighest load .* lower bound of [\d.]+\nEffective bisection.* 0\.\d+", out)
     bundle = tmp_path / "fattree-damaged.routes"
     assert re.findall(r"^  (.*)", out, re.MULTILINE) == [f"routegen deploy {bundle}"]
     files = cli("export", bundle, "--format", "ibdmchk", "-o", "check").stdout.split()
@@ -95,13 +93,13 @@ def test_a_disk_that_takes_no_more_leaves_the_earlier_bundle(cli, tmp_path):
     assert not (tmp_path / "fresh").exists()
 
 
-@pytest.mark.parametrize("stage", [b"Bargaining", b"Writing the tables"])
+@pytest.mark.parametrize("stage", [b"Negotiating", b"Writing the tables"])
 def test_a_terminal_shows_progress_and_ctrl_c_leaves_the_earlier_bundle(tmp_path, stage):
     routegen.compute(SAMPLE, tmp_path / "bundle")
     before = snapshot(tmp_path / "bundle")
     routegen.write_fabric(routegen.fail(routegen.generate("fattree3:32"), cables=9), tmp_path / "large")
     ours, theirs = pty.openpty()
-    effort = "best" if stage == b"Bargaining" else "fast"
+    effort = "best" if stage == b"Negotiating" else "fast"
     command = [sys.executable, ROOT / "cli.py", "compute", "large", "-o", "bundle", "--effort", effort]
     with subprocess.Popen(command, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)

@@ -22,7 +22,7 @@ SECTIONS = {
 @pytest.mark.usefixtures("opensm")
 def test_every_command_of_the_guide(tmp_path):
     """Only the master's OpenSM runs. The standby sees the fabric from another port, and its files are checked."""
-    fabric = routegen.generate("fattree2:6x3", rate="4xQDR")
+    fabric = routegen.fail(routegen.generate("fattree2:6x3", rate="4xQDR"), cables=1)
     cable, ends = trunks_of(fabric)[4], fabric.endpoints
     master = MockHost(tmp_path / "master", "debian", int(ends.guid[-1]))
     standby = MockHost(tmp_path / "standby", "rhel", int(ends.guid[-2]))
