@@ -172,6 +172,11 @@ class Fabric:
         return min((cable.link.lanes for cable in self.cables if cable.link.lanes), default=None)
 
     @cached_property
+    def operational_lanes(self) -> int | None:
+        """The data VLs that every cable runs now, if the dump says. OpenSM's `max_op_vls` may keep it below `lanes`."""
+        return min(filter(None, (cable.link.operational_lanes for cable in self.cables)), default=None)
+
+    @cached_property
     def channels(self) -> Channels:
         index = self.switch_index
         rows = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from routegen.fabric import Fabric
+from routegen.fabric import Cable, Fabric
 from routegen.formats import ibdiagnet, lfts, multicast_tables, service_levels
 from routegen.formats.files import Source, name_of, note_input, table_lines_with
 from routegen.routing.extra_lids import with_extra_lids
@@ -90,7 +90,7 @@ def read_tables(
         fabric = _with_lmc_of(ports, fabric)
     if fabric.lid_clash:
         raise InputError(f"{fabric.lid_clash}, so no tables can reach it. Is OpenSM running?", fabric.source)
-    routing = replace(with_extra_lids(fabric, ports), damaged=damaged)
+    routing = replace(with_extra_lids(_as_running(fabric), ports), damaged=damaged)
     if hidden_lid:
         routing = _without_hidden(routing, hidden_lid)
     if multicast:
@@ -143,6 +143,14 @@ def _with_lmc_of(ports: Bytes, fabric: Fabric) -> Fabric:
         lmc += 1
     addresses = {port: address._replace(lmc=lmc * (port.number > 0)) for port, address in fabric.addresses.items()}
     return replace(fabric, addresses=addresses, lmc_known=True)
+
+
+def _as_running(fabric: Fabric) -> Fabric:
+    """Live tables get the VLs that the ports run now, however many they could."""
+    if not fabric.operational_lanes:
+        return fabric
+    cables = (Cable(a, b, link._replace(lanes=link.operational_lanes or link.lanes)) for a, b, link in fabric.cables)
+    return replace(fabric, cables=tuple(cables))
 
 
 def _without_hidden(routing: Routing, lid: int) -> Routing:

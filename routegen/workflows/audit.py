@@ -40,6 +40,12 @@ def lay_on(fabric: Fabric, tables: Source, **more_dumps: Source | None) -> Laid:
         check_steps(Path(tables), report)
     carried = carried_over(made, fabric)
     faults = tuple(_broken_assumptions(made.fabric, fabric, carried.fabric))
+    if (running := fabric.operational_lanes) and running < made.lanes:
+        short = f"some ports run only {running} of the {made.lanes} lanes until OpenSM starts with the bundle's options"
+        if running == made.fabric.operational_lanes:  # as when it was made, so it is still to be deployed
+            carried = replace(carried, unchecked=(f"the lanes, as {short}",))
+        else:
+            faults += (Finding("lanes", f"SLs that must stay apart share a lane: {short}"),)
     return Laid(carried, fabric_changes(made.fabric, fabric), faults)
 
 

@@ -48,6 +48,19 @@ def test_a_bundle_is_not_safe_on_ports_with_fewer_lanes():
     assert not routegen.audit("narrow", "bundle")["safe"]
 
 
+def test_the_lanes_that_ports_run_now_count_and_not_those_that_they_could(tmp_path):
+    held_back = tuple(cable._replace(link=cable.link._replace(lanes=8, operational_lanes=1)) for cable in RING.cables)
+    routegen.write_fabric(replace(RING, cables=held_back), "now")
+    routegen.write_bundle(routegen.route(RING, "lash", lanes=8), "bundle")
+    assert [finding["kind"] for finding in routegen.audit("now", "bundle")["findings"]] == ["lanes"]
+    routegen.export("bundle", "ibdmchk", tmp_path / "live")
+    assert routegen.audit("ring", "live")["safe"]
+    assert not routegen.audit("now", "live")["safe"]
+
+    routegen.write_bundle(routegen.route(routegen.read_fabric("now"), "lash", lanes=8), "bundle")
+    assert "run only 1 of the 2 lanes" in routegen.audit("now", "bundle")["unchecked"][-1]
+
+
 @pytest.mark.parametrize(("made_for", "running"), [(0, 2), (2, 0), (1, 2)])
 def test_a_bundle_is_not_safe_under_another_lmc(made_for, running):
     lids = with_lmc(RING, 2).addresses
