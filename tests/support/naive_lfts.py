@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from routegen.formats import lfts
 from routegen.formats.files import opened
 from routegen.runtime.limits import NO_ROUTE
