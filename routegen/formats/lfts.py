@@ -63,6 +63,9 @@ def render(routing: Routing) -> Iterator[bytes]:
     is absent, OpenSM stores the entry under the number as written, and a real LID could overrun its table. An offset
     lands on LID 0, or on one that is too low for an end port. A switch may have that one, so the switches come last.
     A virtual port is unknown to OpenSM's file engine, so it goes by its LID.
+
+    OpenSM's table has at least 64 entries. Only the offsets of LMC 7 go beyond those, and any end port that is present
+    then makes it longer.
     """
     fabric, ends, owner = routing.fabric, routing.fabric.endpoints, routing.fabric.lid_owner
     guids, offsets, virtual = ends.guid[owner].tolist(), fabric.lid_offset.tolist(), fabric.is_virtual_lid

@@ -6,7 +6,7 @@ from routegen.formats import lfts
 from routegen.formats.files import opened
 from routegen.runtime.limits import NO_ROUTE
 
-_ENTRY = re.compile(rb"[\0- ]*0x([0-9a-f]+)[\0- :]+([0-9]+|unreacha)(.*)")
+_ENTRY = re.compile(rb"[\0- ]*0x([0-9a-f]+)[\0- :]+0*([0-9]+|unreacha)(.*)")
 _GUID = re.compile(rb"[\0- ]*0x([0-9a-f]{1,16})(?:[\0- :]|$)")
 
 
