@@ -25,7 +25,8 @@ with routegen.on_all_ranks() as team:
         simulate("torus:5x4", "neighbour", 0.7, router=Router("wormhole", buffer_flits=3, link_delay=4), **short),
         simulate("hypercube:4", loads=0.3, broadcast=0.1, router=Router("wormhole", adaptive_lanes=2), **short),
         simulate(tree, "incast:0.3", 0.8, router=Router(set_aside=2), classes=["a:2", "b:1"], **short),
-        simulate(tree, "all-reduce", message=65536),
+        simulate(tree, "all-reduce", message=70000),
+        simulate("torus:5x4", "all-to-all", message=2500),
         simulate(ring, "tornado", 1, **short),
         simulate("mesh:2", loads=0.5, **short),
     ]
