@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from routegen.fabric import Address, Fabric, Kind, Link, Node, Port
-from routegen.formats.cabling import CUT_OFF, Cabling, End, address_port
+from routegen.formats.cabling import CUT_OFF, PLANES, Cabling, End, address_port
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_LIST_LINE, MAX_PORTS
+from routegen.runtime.limits import MAX_LID, MAX_LIST_LINE, MAX_PORTS
 
 KINDS = {"SW": Kind.SWITCH, "CA": Kind.ADAPTER, "RT": Kind.ROUTER}
 # Plus its LID, the GUID of an adapter that a list names by LID alone. Locally administered, so no device has it.
 STAND_IN_GUID = 0x0200_0004_0000_0000
-_MOST_ADAPTER_PORTS = 2
+MOST_ADAPTER_PORTS = 2
 _SWITCH_NAME = re.compile(r"(?!.*aggregation node)(MF\d;|Switch(X|-?IB)\b|Quantum\S* Mellanox|.*Infiniscale)", re.I)
 
 
@@ -42,8 +42,9 @@ class Row(NamedTuple):
     link: Link | None
 
 
-def assemble(rows: Iterable[Row], source: str) -> Fabric:
+def assemble(rows: Sequence[Row], source: str) -> Fabric:
     """The fabric of rows that show each cable from both its ends."""
+    _refuse_planes(rows, source)
     cabling = Cabling(source)
     for line, (node, number, address), far, link in rows:
         if not (int(node.kind is not Kind.SWITCH) <= number <= MAX_PORTS and max(node.ports, 1) <= MAX_PORTS):
@@ -63,6 +64,18 @@ def assemble(rows: Iterable[Row], source: str) -> Fabric:
     return cabling.fabric(lmc_known=False)
 
 
+def _refuse_planes(rows: Sequence[Row], source: str) -> None:
+    """Most lists have no node GUIDs, so an adapter with a port in each plane is known by its name and LID."""
+    switches = {row.near.address.guid for row in rows if row.near.node.kind is Kind.SWITCH}
+    plugged_into: dict[tuple[str, int], ListedPort] = {}
+    for line, near, far, link in rows:
+        if not (far and link and link.speed == "XDR") or far.address.guid in switches:
+            continue
+        name, lid = far.node.name, far.address.lid
+        if 0 < lid <= MAX_LID and not _SWITCH_NAME.match(name) and plugged_into.setdefault((name, lid), near) != near:
+            raise InputError(f'several ports of "{name}" have LID {lid}, {PLANES}', source, line)
+
+
 def from_the_other_end(rows: Iterable[Row]) -> list[Row]:
     """The rows that a list leaves out if it shows these cables from one end only."""
     return [row._replace(near=row.far, far=row.near) for row in rows if row.far]
@@ -78,7 +91,7 @@ def with_adapters(rows: Sequence[Row]) -> list[Row]:
 
     def is_adapter(port: ListedPort) -> bool:
         is_unlisted_end = port.address.guid not in listed and cables[port.address.guid] == 1
-        return is_unlisted_end and port.number <= _MOST_ADAPTER_PORTS and not _SWITCH_NAME.match(port.node.name)
+        return is_unlisted_end and port.number <= MOST_ADAPTER_PORTS and not _SWITCH_NAME.match(port.node.name)
 
     return [*rows, *from_the_other_end(row for row in rows if row.far and is_adapter(row.far))]
 

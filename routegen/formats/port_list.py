@@ -13,7 +13,7 @@ _LINE = re.compile(rf"{_END}\s([^'-]*)(?:-\s*{_END}\s*\(\s*'(.*?)'\s+-\s+'(.*)'\
 
 
 def parse(lines: list[str], source: str) -> Fabric:
-    return assemble(_rows(lines, source), source)
+    return assemble(list(_rows(lines, source)), source)
 
 
 def _rows(lines: list[str], source: str) -> Iterator[Row]:

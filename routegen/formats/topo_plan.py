@@ -12,6 +12,7 @@ import networkx as nx
 
 from routegen.fabric import Link
 from routegen.fabric.links import weaker
+from routegen.formats.cable_lists import MOST_ADAPTER_PORTS
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LID, MAX_PORTS
 
@@ -24,7 +25,6 @@ _ADAPTER_TYPE = re.compile(
     r"HCA|ConnectX|MCX|MH[A-Z]|MT(PB|LP)?2[35]\d{3}$|MT4\d{3}$|Cougar|Cheetah|Lion|Eagle", _FLAGS
 )
 _SWITCH_TYPE = re.compile(r"SW|MTS|M?(SX|SB|QM|IS)\d|Q\d{4}|Buffalo|Reindeer|Shark", _FLAGS)
-_MOST_ADAPTER_PORTS = 2
 
 
 class _Socket(NamedTuple):
@@ -45,7 +45,7 @@ def parse(lines: list[str], source: str) -> "nx.Graph[str]":
     cables = _distinct(list(_cables(lines, types, source)), source)
     if not cables:
         raise InputError("the file lists no cable", source)
-    wide = {types[end.system] for cable in cables for end in cable[1:3] if end.number > _MOST_ADAPTER_PORTS}
+    wide = {types[end.system] for cable in cables for end in cable[1:3] if end.number > MOST_ADAPTER_PORTS}
     graph: nx.MultiGraph[str] = nx.MultiGraph()
 
     def node(end: _Socket, line: int) -> str:

@@ -185,7 +185,9 @@ def _width(cells: list[str]) -> int:
 def _flows(source: Source, find: Finder, form: Form) -> Iterator[tuple[int, str, str, float]]:
     rows = _rows(source)
     start = next((at for at, (_, cells) in enumerate(rows) if any(cells[1:])), 0)
-    titles, rows = rows[:start], _without_empty_columns(rows[start:])
+    titles, rows = rows[:start], rows[start:]
+    if len(rows) > 1 or (rows and rows[0][1][0]):  # the heading of a matrix with no rows keeps its empty corner
+        rows = _without_empty_columns(rows)
     if not rows:
         return
     first_line, first = rows[0]

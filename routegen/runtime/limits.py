@@ -15,9 +15,6 @@ MAX_ENTRY_BYTES = 256
 MAX_TABLE_LINE = 1 << 20
 MAX_LIST_LINE = 2000  # characters, in a list that has a line for each port
 MAX_LISTED_NAMES = 1 << 16  # in one node list
-# Under `ulimit -v`. With less, NumPy's and Numba's libraries abort or hang as they load, which no handler can catch.
-MIN_ADDRESS_SPACE = 768 << 20
-MIN_ADDRESS_SPACE_WITHOUT_KERNELS = 192 << 20
 MAX_SIMULATED_NODES = 1 << 22  # of a shape that is routed from coordinates
 MAX_SIMULATED_BUFFERS = 1 << 27
 MAX_TICKS = 2**31 - 2**24  # the simulator's clock has 32 bits

@@ -10,7 +10,6 @@ import pytest
 
 import routegen
 from routegen.fabric import Kind, Link, Port
-from routegen.formats.cable_lists import require_real_guids
 from tests.robustness import samples
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -113,12 +112,19 @@ def test_the_start_of_a_list_from_opensm_is_not_one_with_each_cable_once(read):
     assert read("".join(once)).counts() == RING.counts()
 
 
-def test_adapters_without_guids_serve_for_study_but_not_for_opensm():
-    fabric = routegen.read_fabric(SAMPLES / BY_LID)
-    assert sorted(fabric.endpoints.lid) == sorted(RING.endpoints.lid)
-    require_real_guids(routegen.read_fabric(SAMPLES / BY_GUID))
+def test_adapters_without_guids_serve_for_study_but_not_for_opensm(tmp_path):
+    assert sorted(routegen.read_fabric(SAMPLES / BY_LID).endpoints.lid) == sorted(RING.endpoints.lid)
     with pytest.raises(routegen.InputError, match="does not show the GUIDs of adapters"):
-        require_real_guids(fabric)
+        routegen.compute(SAMPLES / BY_LID, tmp_path / "routes", engine="updown")
+    assert not (tmp_path / "routes").exists()
+
+
+def test_planes_that_share_lids_are_named_as_the_cause(read):
+    fabric = routegen.read_fabric(SAMPLES / "planes.ibnetdiscover")
+    with pytest.raises(routegen.InputError, match="several planes that share LIDs"):
+        routegen.route(fabric)
+    with pytest.raises(routegen.InputError, match="several planes that share LIDs"):
+        read("".join(samples.port_list(fabric)).replace("4x QDR", "1x XDR"))
 
 
 def test_a_plan_with_both_ends_unknown_types_and_several_adapters_in_a_host(read):

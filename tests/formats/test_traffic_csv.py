@@ -44,6 +44,7 @@ def test_rows_groups_and_matrices(tmp_path, text):
         ("source,destination,amount\nhost*\n", ":2: expected a cell for each heading"),
         ("host*,host*,0\n", "no traffic"),
         ("", "no traffic"),
+        (",host00000,host00002\n", "no traffic"),
         ("source,destination,amount\nhost00000,host00002,1,500\nhost00001,host00002,40\n", ":2: .*the row has 4"),
         ("source,destination\nhost00000,host00002,5\n", ":2: .*the row has 3"),
         ("source,destination,job\nhost00000,host00002,4711\n", ":1: name one column"),

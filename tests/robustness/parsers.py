@@ -4,7 +4,6 @@ import codecs
 import json
 import math
 import os
-import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,14 +33,14 @@ from routegen.formats import (
     qos_policy,
     service_levels,
 )
-from routegen.formats.files import opened
 from routegen.runtime.errors import InputError, RoutegenError
-from routegen.runtime.limits import MAX_LID, MAX_LISTED_NAMES, MAX_PORTS, NO_ROUTE, SERVICE_LEVELS
+from routegen.runtime.limits import MAX_LID, MAX_LISTED_NAMES, MAX_PORTS, SERVICE_LEVELS
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import PATTERNS, pattern_named
 from tests.robustness import samples
 from tests.robustness.samples import exported, in_bundle, rendered, routing
+from tests.support import naive_lfts
 
 
 class Parser(NamedTuple):
@@ -110,19 +109,8 @@ def _survives_a_bundle(text, *records):
 
 def _tables(path):
     """With a plain twin of the kernel that reads the entries."""
-    fabric = routing().fabric
-    ports = lfts.read(path, fabric)
-    plain, switch = np.full_like(ports, NO_ROUTE), None
-    with opened(path) as stream:
-        lines = stream.read().replace("\u00a0".encode(), b" ").lower().splitlines()
-    for line in lines:
-        entry = re.match(rb"[ \t]*0x0*([0-9a-f]{1,4})[ \t:]+0*([0-9]{1,3})(?![!-\xff])", line)
-        if entry and switch is not None and int(entry[2]) <= NO_ROUTE:
-            plain[int(entry[1], 16) :][:1, switch] = int(entry[2])
-        elif heading := lfts._HEADING.search(line):
-            switch = fabric.switch_index[int(heading[1], 16)]
-            plain[:, switch] = NO_ROUTE
-    assert np.array_equal(ports, plain), "an entry is misread"
+    ports = lfts.read(path, routing().fabric)
+    assert np.array_equal(ports, naive_lfts.read(path, routing().fabric)), "an entry is misread"
     return ports.tobytes()
 
 
