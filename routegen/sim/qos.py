@@ -64,9 +64,8 @@ def qos(routing: Routing, classes: Sequence[TrafficClass | str], mtu: int = 4096
     verdict, shares = verify_classes(routing), arbitration.shares().tolist()
     options = lane_options(len(classes), *arbitration.in_opensm_units())
     # OpenSM prefers its options for one kind of port to the general ones, so a site's own would void the shares.
-    options |= {key.replace("qos", f"qos_{kind}", 1): value for kind in ("ca", "swe") for key, value in options.items()}
-    if len(classes) > 1:
-        options["max_op_vls"] = str((len(classes) - 1).bit_length() + 1)
+    general = {key.removeprefix("qos_"): value for key, value in options.items() if key.startswith("qos_")}
+    options |= {f"qos_{kind}_{key}": value for kind in ("ca", "swe") for key, value in general.items()}
     return verdict.as_json() | {
         "safe": verdict.carries_jobs,
         "classes": [{"name": each.name, "sl": sl, "share": shares[sl]} for sl, each in enumerate(arbitration.classes)],
