@@ -24,10 +24,9 @@ def cut_for_bottleneck(state: RepairState, turns: AcyclicTurns, tree: Bools) -> 
 
     def apply(illegal: Bytes) -> Bools:
         """Begin the step again without these turns, and return those of them that some route cannot leave."""
-        state.ports[:], turns.kept[:], turns.refused[:] = ports, kept, False
-        state.recount()
+        turns.kept[:], turns.refused[:] = kept, False
+        state.restore(ports)
         state.avoid_turns(turns, illegal)
-        state.recount()
         return np.asarray((illegal > 0) & (state.users[0] > 0))
 
     for candidate in _candidate_turns(state, tree, cost):
@@ -53,8 +52,7 @@ def _candidate_turns(state: RepairState, tree: Bools, cost: Ints) -> list[int]:
     ports = state.ports.copy()
     state.relieve_at_any_cost(state.no_turns(tree))
     flow = state.turn_flow() * (cost == 0)
-    state.ports[:] = ports
-    state.recount()
+    state.restore(ports)
     merit = {
         turn: flow[turn] / (_FLAT_COST + cost[cut].sum())
         for turn in np.argsort(-flow, kind="stable")[: min(_CANDIDATES, np.count_nonzero(flow))].tolist()

@@ -12,7 +12,7 @@ from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.rerouting.acyclic_turns import AcyclicTurns, confirm, try_turn
 from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
-from routegen.runtime.arrays import Array, Bools, Bytes, Floats, Ints
+from routegen.runtime.arrays import Array, Bools, Bytes, Ints
 from routegen.runtime.compiled import helper, kernel, wide
 from routegen.runtime.limits import NO_ROUTE
 
@@ -27,6 +27,19 @@ class LftChange(NamedTuple):
     offset: Ints  # by LID, from its port's base LID. Offsets are balanced apart, as most jobs use one LID per port
     kind: Ints  # by LID, its row of `source_lanes`
     source_lanes: Array  # [kind, switch]: a bit for each VL on which traffic starts there
+
+    def take(self, lids: Ints) -> "LftChange":
+        """Copies of these LIDs' rows. Kernels then take the index of a row for its LID."""
+        original = self.original[lids]
+        by_lid = self.movable[lids], self.offset[lids], self.kind[lids]
+        return LftChange(self.trees.take(lids), original, original, *by_lid, self.source_lanes)
+
+    def joined(self, more: "LftChange") -> "LftChange":
+        """These rows, and then those of `more`."""
+        root, row, ports = (np.concatenate([self.trees[field], more.trees[field]]) for field in (0, 1, 3))
+        old, original, movable, offset, kind = map(np.concatenate, zip(self[1:-1], more[1:-1], strict=True))
+        trees = Trees(root, row, self.trees.supply, ports)
+        return LftChange(trees, old, original, movable, offset, kind, self.source_lanes)
 
 
 class MixedTree(NamedTuple):
@@ -119,39 +132,6 @@ def reserve_turns(graph: Graph, turns: AcyclicTurns, mixed: MixedTree, moved: In
                     count = _enqueue(mixed, far, count)
     confirm(turns)
     return fits
-
-
-@kernel
-def count_usage(
-    graph: Graph, tables: LftChange, lids: Ints, mixed: MixedTree, load: Floats, users: Ints, broken: Bools
-) -> None:
-    """Add these LIDs' flow to `load[offset, channel]` and their entries to `users[VL, turn]`.
-
-    It sets `broken[lid]` if some route does not arrive, makes such routes movable, and removes the entries of any
-    forwarding loop.
-    """
-    out, flow, order, waiting = mixed.walk
-    for lid in lids:
-        count, offset = sort_lid_tree(graph, tables, wide(lid), mixed), load[tables.offset[lid]]
-        broken[lid] = count < len(out) - 1
-        for switch in range(len(out) if broken[lid] else 0):
-            tables.movable[lid, switch] |= not mixed.arrives[switch]
-            if waiting[switch]:
-                out[switch], tables.trees.ports[lid, switch] = -1, NO_ROUTE
-        for switch in range(len(out) if len(users) > 1 else 0):
-            mixed.lanes[switch] = tables.source_lanes[tables.kind[lid], switch]
-        for switch in order[:count]:
-            channel = out[switch]
-            far = graph.dst[channel]
-            offset[channel] += flow[switch]
-            if out[far] < 0:
-                continue
-            if len(users) == 1:
-                users[0, graph.turn[channel] + out[far]] += 1
-                continue
-            mixed.lanes[far] |= mixed.lanes[switch]
-            for lane in range(len(users)):
-                users[lane, graph.turn[channel] + out[far]] += mixed.lanes[switch] >> lane & 1
 
 
 @kernel

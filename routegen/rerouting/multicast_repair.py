@@ -16,6 +16,15 @@ def is_whole(graph: Graph, forest: Bools) -> bool:
     return bool(forest.sum() == 2 * (graph.switches - 1))
 
 
+def is_forest(graph: Graph, channels: Bools) -> bool:
+    """Whether these channels can be part of a multicast tree: whole cables, with no loop and no path too long."""
+    if (channels != channels[graph.reverse]).any():
+        return False
+    piece, depth = _pieces(graph, channels)
+    has_no_loop = channels.sum() == 2 * (graph.switches - len(np.unique(piece)))
+    return bool(has_no_loop and 2 * depth.max() <= MAX_HOPS + 1 and is_shallow(graph, channels))
+
+
 def _from_centre(graph: Graph, forest: Bools, switch: int) -> Ints:
     """Hops from the middle of the piece that this switch is in; -1 outside it."""
     one = hops_from(graph, ints([hops_from(graph, ints([switch]), forest).argmax()]), forest)[0]

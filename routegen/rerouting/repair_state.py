@@ -1,22 +1,24 @@
 """The LFTs under repair, with their loads, the turns that they use, and the operations that change them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from routegen.algorithms.problem import Problem
 from routegen.cdg.cuts import KEPT
-from routegen.cdg.graph import turns_within
+from routegen.cdg.graph import turn_ends, turns_within
 from routegen.progress import steps
 from routegen.rerouting.acyclic_turns import AcyclicTurns, make_acyclic_turns
 from routegen.rerouting.balancing import balance_trees, make_balancing_state
+from routegen.rerouting.damage import Damage, lids_using
 from routegen.rerouting.detours import find_detours, make_candidates
-from routegen.rerouting.mixed_tree import LftChange, count_usage, make_mixed_tree, remove_entries
+from routegen.rerouting.mixed_tree import make_mixed_tree, remove_entries
 from routegen.rerouting.repair_costs import RepairCosts
-from routegen.routing.trees import Trees, accumulate_loads
+from routegen.rerouting.usage import Usage, count_usage, follow_entries, highest_load
+from routegen.routing.trees import accumulate_loads
 from routegen.runtime.arrays import Array, Bools, Bytes, Floats, Ints, Singles, ints
 from routegen.runtime.limits import MAX_PORTS, NO_ROUTE
-from routegen.runtime.threads import shards, slices, spread
+from routegen.runtime.threads import slices, spread, stop_if_abandoned
 
 _ENTRY_COST = 0.02  # of changing an LFT entry, as a share of the cost of the highest load taking one more hop
 # Factors on that cost, round by round. They fall, so that the budget of entries goes to the best moves first.
@@ -34,41 +36,61 @@ _URGENT_ENTRY_COST = 0.5
 
 
 class RepairState:
-    """LFTs under repair. `ports[lid, switch]` is changed in place, and `recount` updates what follows from it.
+    """LFTs under repair. It holds only the rows of `lids`, and adds a LID's row when an operation comes to need it.
 
-    `load` is [LID offset, channel], and `users[VL, turn]` counts the entries that lead into each turn. By LID, `broken`
-    says that some switch's route does not arrive, and `touched` that this was so at some time.
+    `ports[row, switch]` is changed in place; whoever does so from outside calls `recount`. `load[LID offset, channel]`
+    and `users[VL, turn]` count all LIDs, held or not. By row, `broken` says that some switch's route does not arrive,
+    and `touched` that this was so at some time, or that the LID is new.
     """
 
-    def __init__(self, problem: Problem, original: Bytes, ports: Bytes, source_lanes: Array, kind: Ints) -> None:
-        """`source_lanes[kind[endpoint], switch]` has a bit for each VL on which that switch's ports send to it."""
-        self.problem, self.graph = problem, problem.graph
-        owner, ends = problem.fabric.lid_owner, problem.fabric.endpoints
-        self.lids, self.ports = ints(np.flatnonzero(owner >= 0)), ports
-        row, supply = problem.demand
-        # A virtual port's LID weighs no more than a switch's, or its host's traffic would count twice.
-        trees = Trees(
-            ends.switch[owner],
-            ints(np.where(problem.fabric.is_virtual_lid, len(supply) - 1, row[owner])),
-            supply,
-            ports,
-        )
-        offset = problem.fabric.lid_offset
-        movable = np.zeros(ports.shape, np.bool_)
-        self.tables = LftChange(trees, original, original, movable, offset, kind[owner], source_lanes)
-        self.broken, self.touched = np.zeros((2, len(owner)), np.bool_)
-        self.load, self.users = self._count_usage(self.tables, self.lids)
-        self.turn_weight = np.ones(self.users.shape, np.float32)  # [VL, turn]: a factor on its `users`
-        self._counted, self._rng = (ports.copy(), self.load.copy()), np.random.default_rng(problem.seed)
-        self.touched |= self.broken
-        self.usual_load = max(self.highest_load, 1.0)  # about what it was before the fabric changed
+    def __init__(self, damage: Damage, usual_load: float) -> None:
+        self.problem, self.graph, self._whole = damage.problem, damage.problem.graph, damage.whole
+        self.lids, self.tables = damage.lids, damage.tables.take(ints(np.arange(len(damage.lids))))
+        self.load, self.users = damage.usage.copy()
+        self.broken, self.touched = damage.broken.copy(), np.ones(len(self.lids), np.bool_)
+        self._is_left = self.problem.fabric.lid_owner >= 0  # by LID: in use, and not held
+        self.lid_count = int(np.count_nonzero(self._is_left))
+        self._is_left[self.lids] = False
+        self._counted, self._rng = self.ports.copy(), np.random.default_rng(self.problem.seed)
+        self._minds_transition = True
+        self.usual_load = min(max(damage.known_load, 1.0), usual_load)
+
+    @property
+    def ports(self) -> Bytes:
+        return self.tables.trees.ports
 
     @property
     def highest_load(self) -> float:
-        return float(self._relative_load().max())
+        return highest_load(self.problem, self.load)
+
+    @cached_property
+    def turn_weight(self) -> Singles:
+        """[VL, turn]: a factor on its `users`."""
+        return np.ones(self.users.shape, np.float32)
+
+    def hold(self, wanted: Bools | bool = True) -> None:
+        """Add the rows of these LIDs, or of all."""
+        if not len(lids := ints(np.flatnonzero(self._is_left & wanted))):
+            return
+        more, unbroken = self._whole.take(lids), np.zeros(len(lids), np.bool_)
+        if not self._minds_transition:
+            more = more._replace(old=np.full_like(more.old, NO_ROUTE))
+        self.lids, self.tables, self._is_left[lids] = np.r_[self.lids, lids], self.tables.joined(more), False
+        self.broken, self.touched = np.r_[self.broken, unbroken], np.r_[self.touched, unbroken]
+        self._counted = np.concatenate([self._counted, more.trees.ports])
+
+    def padded(self, ports: Bytes) -> Bytes:
+        """An earlier copy of `ports`, with the rows that were added since as they were then."""
+        return np.concatenate([ports, self.tables.original[len(ports) :]])
+
+    def restore(self, ports: Bytes) -> None:
+        """Go back to an earlier copy of `ports`."""
+        self.ports[:] = self.padded(ports)
+        self.recount()
 
     def turn_flow(self) -> Singles:
-        return accumulate_loads(self.graph, self.tables.trees.take(self.lids))[1]
+        others = self._whole.trees.take(self._is_left)
+        return accumulate_loads(self.graph, self.tables.trees)[1] + accumulate_loads(self.graph, others)[1]
 
     def turn_costs(self, tree: Bools) -> Ints:
         """What it costs to remove each turn of VL 0, by its entries and its flow alike. `tree`'s must stay."""
@@ -78,32 +100,28 @@ class RepairState:
         cost[turns_within(self.graph, tree)] = KEPT
         return ints(cost)
 
-    def _count_usage(self, tables: LftChange, lids: Ints) -> tuple[Floats, Ints]:
-        graph, problem = self.graph, self.problem
-
-        def add_up(parts: Sequence[slice]) -> tuple[Floats, Ints]:
-            load = np.zeros((1 << problem.fabric.lmc, graph.channels))
-            users = np.zeros((problem.lanes, graph.turns), np.int32)
-            for part in parts:
-                count_usage(graph, tables, lids[part], make_mixed_tree(graph), load, users, self.broken)
-            return load, users
-
-        (load, users), *others = spread(add_up, shards(slices(len(lids), graph.switches, 1e5) or [slice(0)], 2))
-        return sum((each for each, _ in others), load), sum((each for _, each in others), users)
-
     def recount(self) -> None:
         """Bring `load`, `users` and `broken` up to date with the entries."""
-        ports, load = self._counted
-        lids = ints(np.flatnonzero((ports != self.ports).any(axis=1)))
-        gone, no_longer = self._count_usage(self.tables._replace(trees=self.tables.trees._replace(ports=ports)), lids)
-        come, now = self._count_usage(self.tables, lids)
-        self.users += now - no_longer
-        load += come - gone
-        ports[lids], self.load = self.ports[lids], load.copy()
+        self._recount(ints(np.flatnonzero((self._counted != self.ports).any(axis=1))), self.load)
+
+    def _recount(self, rows: Ints, load: Floats) -> None:
+        counted = self.tables._replace(trees=self.tables.trees._replace(ports=self._counted))
+        usage, mixed = Usage(load, self.users), make_mixed_tree(self.graph)
+        for part in slices(len(rows), self.graph.switches, 2e6):
+            count_usage(self.graph, counted, rows[part], mixed, usage, -1, self.broken)
+            count_usage(self.graph, self.tables, rows[part], mixed, usage, 1, self.broken)
+        self._counted[rows] = self.ports[rows]
         self.touched |= self.broken
 
+    def _recount_turns(self, rows: Ints) -> None:
+        """As `recount`, after a kernel that has kept `load` and `broken` up to date."""
+        if len(self.users) == 1:
+            follow_entries(self.graph, self._counted, self.ports, rows, self.users[0])
+        else:
+            self._recount(rows[(self._counted[rows] != self.ports[rows]).any(axis=1)], self.load.copy())
+
     def turns(self, *trees: Bools) -> AcyclicTurns | None:
-        """The turns of the LFTs as last counted, and of these multicast trees. None if they have a cycle."""
+        """The turns of the LFTs and of these multicast trees. None if they have a cycle."""
         return self._turns(self.users > 0, trees)
 
     def _turns(self, used: Bools, trees: Sequence[Bools]) -> AcyclicTurns | None:
@@ -123,9 +141,14 @@ class RepairState:
         assert turns, "a tree has no cycle"
         return turns
 
-    def start_from(self, old: Bytes) -> None:
-        """Begin a new step, from LFTs that the switches are taken to hold by then."""
-        self.tables = self.tables._replace(old=old)
+    def next_step(self) -> Bytes:
+        """Begin a new step, from the present entries, which the switches are taken to hold by then. Returns those."""
+        self.tables = self.tables._replace(old=self.ports.copy())
+        return self.tables.old
+
+    def ignore_transition(self) -> None:
+        """From now on only the new entries must be free of credit loops, and not their mixtures with the old."""
+        self.tables, self._minds_transition = self.tables._replace(old=np.full_like(self.ports, NO_ROUTE)), False
 
     def _costs(self, factor: float) -> RepairCosts:
         full = max(self.usual_load, 0.8 * self.highest_load)
@@ -133,17 +156,21 @@ class RepairState:
 
     def find_detours(self, turns: AcyclicTurns) -> int:
         """Give broken routes detours whose turns fit into `turns`, and count those made."""
-        graph, costs, lids = self.graph, self._costs(1.0), ints(np.flatnonzero(self.broken))
+        graph, costs, rows = self.graph, self._costs(1.0), ints(np.flatnonzero(self.broken))
         scratch = make_mixed_tree(graph), make_candidates(graph)
-        return sum(
-            find_detours(graph, self.tables, turns, costs, lids[part], *scratch, self.broken)
-            for part in steps("Finding detours", slices(len(lids), graph.channels))
+        made = sum(
+            find_detours(graph, self.tables, turns, costs, rows[part], *scratch, self.broken)
+            for part in steps("Finding detours", slices(len(rows), graph.channels))
         )
+        self._recount_turns(rows)
+        return made
 
     def remove_entries(self, illegal: Bytes) -> None:
         """Remove the entries that lead into an illegal turn. `illegal` is by turn, a bit for each VL."""
-        graph, parts = self.graph, slices(len(self.lids), self.graph.switches, 1e5)
-        spread(lambda part: remove_entries(graph, self.tables, self.lids[part], make_mixed_tree(graph), illegal), parts)
+        in_use = np.flatnonzero((illegal > 0) & self.users.any(axis=0))
+        graph, rows = self.graph, self._using(*turn_ends(self.graph, ints(in_use)))
+        parts = slices(len(rows), graph.switches, 1e6)
+        spread(lambda part: remove_entries(graph, self.tables, rows[part], make_mixed_tree(graph), illegal), parts)
         self.recount()
 
     def avoid_turns(self, turns: AcyclicTurns, illegal: Bytes) -> int:
@@ -152,7 +179,8 @@ class RepairState:
         before = self.ports.copy()
         self.remove_entries(illegal)
         made = self.find_detours(turns)
-        np.copyto(self.ports, before, where=self.ports == NO_ROUTE)
+        np.copyto(self.ports, self.padded(before), where=self.ports == NO_ROUTE)
+        self.recount()
         return made
 
     def balance(self, turns: AcyclicTurns, most: int, rebalance: bool | None, gained: bool) -> None:
@@ -163,47 +191,58 @@ class RepairState:
         high. Without that last rule, the detours of all past failures would add up.
         """
         for factor in _DETOUR_ROUNDS:
-            lids = self._using(self._relative_load() > _BALANCE_ABOVE * self.usual_load)
-            self._sweep(turns, lids[self.touched[lids]], self._costs(factor), most)
+            rows = self._held_using(np.flatnonzero(self._relative_load() > _BALANCE_ABOVE * self.usual_load))
+            self._sweep(turns, rows[self.touched[rows]], self._costs(factor), most)
         if rebalance or (rebalance is None and gained and self.highest_load > _REBALANCE_ABOVE * self.usual_load):
+            self.hold()
             self.tables.movable[:] = True
             for factor in steps("Balancing", _REBALANCE_ROUNDS):
-                self._sweep(turns, self.lids, self._costs(factor), most)
+                self._sweep(turns, ints(np.arange(len(self.lids))), self._costs(factor), most)
         elif rebalance is None and self.highest_load > _RELIEVE_ABOVE * self.usual_load:
             self.relieve(turns, most, _REBALANCE_ROUNDS)
 
     def relieve(self, turns: AcyclicTurns, most: int, factors: Sequence[float] = _RELIEF_ROUNDS) -> None:
         """Relieve the most loaded channels, by moving any route of the LIDs that use them."""
-        self.tables.movable[:] = True
         for factor in factors:
             hot = self._relative_load() > max(_RELIEVE_DOWN_TO * self.usual_load, 0.9 * self.highest_load)
-            self._sweep(turns, self._using(hot), self._costs(factor), most)
+            self._sweep(turns, self._set_free(hot), self._costs(factor), most)
 
     def relieve_at_any_cost(self, turns: AcyclicTurns) -> None:
         """Take load off the very most loaded channels however long the paths get, and move little else."""
-        self.tables.movable[:], highest = True, self.highest_load
+        highest = self.highest_load
         hot = self._relative_load() > _MOST_LOADED * highest
         weight = self.problem.inverse_bandwidth / highest * np.where(hot, _MOST_LOADED_FACTOR, 1)
-        self._sweep(
-            turns, self._using(hot), RepairCosts(self.load, weight, _URGENT_ENTRY_COST * highest), self.ports.size
-        )
+        rows = self._set_free(hot)
+        self._sweep(turns, rows, RepairCosts(self.load, weight, _URGENT_ENTRY_COST * highest), self.ports.size)
 
-    def _sweep(self, turns: AcyclicTurns, lids: Ints, costs: RepairCosts, most: int) -> None:
-        """One round of subtree moves over these LIDs, in random order."""
-        if not len(lids):
+    def _set_free(self, channels: Bools) -> Ints:
+        """The rows whose trees hold any of these channels. All held routes may move from now on."""
+        rows = self._using(np.flatnonzero(channels))
+        self.tables.movable[:] = True
+        return rows
+
+    def _sweep(self, turns: AcyclicTurns, rows: Ints, costs: RepairCosts, most: int) -> None:
+        """One round of subtree moves over these rows, in random order."""
+        if not len(rows):
             return
-        graph, lids = self.graph, self._rng.permutation(lids)
+        graph, rows = self.graph, self._rng.permutation(rows)
         budget = most - int(np.count_nonzero(self.ports != self.tables.original))
         scratch = make_mixed_tree(graph), make_balancing_state(graph, costs, budget)
-        for part in slices(len(lids), graph.channels):
-            balance_trees(graph, self.tables, turns, costs, lids[part], *scratch)
+        for part in slices(len(rows), graph.channels):
+            stop_if_abandoned()
+            balance_trees(graph, self.tables, turns, costs, rows[part], *scratch)
+        self._recount_turns(rows)
 
     def _relative_load(self) -> Floats:
         """By channel, the load per unit of bandwidth, at the LID offset where it is highest."""
         return np.asarray((self.load * self.problem.inverse_bandwidth).max(axis=0))
 
-    def _using(self, chosen: Bools) -> Ints:
-        """The LIDs whose trees hold any of these channels."""
-        if chosen.sum() > self.graph.switches:
-            return self.lids  # nearly all do, and looking would take more memory than the tables
-        return ints(np.flatnonzero((self.ports[:, self.graph.src[chosen]] == self.graph.port[chosen]).any(axis=1)))
+    def _using(self, *path: Array) -> Ints:
+        """The rows of all LIDs whose trees take one of these channels or turns, given as for `lids_using`."""
+        self.hold(len(path[0]) > self.graph.switches or lids_using(self.graph, self._whole.trees.ports, *path))
+        return self._held_using(*path)
+
+    def _held_using(self, *path: Array) -> Ints:
+        if len(path[0]) > self.graph.switches:  # nearly all do, and looking would take more memory than the tables
+            return ints(np.arange(len(self.lids)))
+        return ints(np.flatnonzero(lids_using(self.graph, self.ports, *path)))

@@ -17,17 +17,19 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.algorithms.legal_trees import Keep, route_legally
-from routegen.algorithms.multicast_tree import shorten
-from routegen.algorithms.problem import Problem
 from routegen.algorithms.roots import good_root
 from routegen.cdg.channel_order import up_down_ranks
 from routegen.rerouting.acyclic_turns import AcyclicTurns
 from routegen.rerouting.bottleneck import cut_for_bottleneck
+from routegen.rerouting.damage import Damage
 from routegen.rerouting.multicast_repair import is_whole, rejoin
 from routegen.rerouting.repair_state import RepairState
 from routegen.rerouting.turn_removal import cut_for_multicast_tree, feedback_arc_set
-from routegen.runtime.arrays import Array, Bools, Bytes, Ints
-from routegen.runtime.limits import NO_ROUTE
+from routegen.rerouting.usage import Usage
+from routegen.routing.shortest_paths import route_lightest
+from routegen.routing.trees import deeper_than
+from routegen.runtime.arrays import Bools, Bytes, Ints, ints
+from routegen.runtime.limits import MAX_HOPS, NO_ROUTE
 
 MOST_STEPS = 8
 _FORCED_ROUNDS = 40
@@ -42,18 +44,6 @@ _CLEAR_GAIN = 0.93  # more entries and steps must bring the highest load below t
 _OPENINGS = 3  # attempts at a bottleneck, each of two steps
 
 
-class Damage(NamedTuple):
-    """LFTs on a fabric that they were not made for."""
-
-    ports: Bytes  # [LID, switch]
-    forest: Bools  # what is left of the multicast tree
-    groups: tuple[Bools, ...]  # or a running fabric's own trees
-    source_lanes: Array  # [kind, switch]: a bit for each VL on which traffic starts there
-    kind: Ints  # by endpoint, its row of `source_lanes`
-    usual_load: float  # the highest load before earlier repairs, so that it cannot creep up from one to the next
-    gained: bool  # there are more cables between switches than before
-
-
 class Step(NamedTuple):
     """LFTs that the switches must all hold before the next ones are loaded."""
 
@@ -64,9 +54,11 @@ class Step(NamedTuple):
 class Rerouted(NamedTuple):
     """The repaired LFTs and multicast tree. `usual_load` is the highest load before the first repair."""
 
-    ports: Bytes
+    lids: Ints  # all that change at some time, in rising order
+    rows: Bytes  # [index in `lids`, switch]
     multicast: Bools
-    steps: list[Step]  # LFTs to load on the way
+    steps: list[Step]  # rows to load on the way
+    usage: Usage
     usual_load: float
     highest_load: float
 
@@ -79,23 +71,55 @@ class _Transition(NamedTuple):
     steps: list[Step]
 
 
-def reroute(problem: Problem, damage: Damage, rebalance: bool | None) -> Rerouted | None:
-    """Repair the LFTs, or return None if no repair fits the VLs. `rebalance` is as for `RepairState.balance`."""
+def reroute(damage: Damage, usual_load: float, rebalance: bool | None, gained: bool = False) -> Rerouted | None:
+    """Repair the LFTs, or return None if no repair fits the VLs.
+
+    `usual_load` is the highest load before earlier repairs, so that it cannot creep up from one to the next.
+    `rebalance` and `gained` are as for `RepairState.balance`.
+    """
     for method in (_in_safe_steps, _by_force):
-        state = _initial_state(problem, damage)
-        state.usual_load = min(state.usual_load, damage.usual_load)
-        if transition := method(state, damage):
+        if transition := method(state := RepairState(damage, usual_load), damage):
             break
     else:
         return None
-    entries = len(state.lids) * problem.graph.switches
+    entries = state.lid_count * state.graph.switches
     budget, full, most = (max(int(share * entries), _LEAST_BUDGET) for share in (_BUDGET, _FULL_BUDGET, _LARGE_BUDGET))
-    state.balance(transition.turns, most if rebalance else budget, rebalance, damage.gained)
+    state.balance(transition.turns, most if rebalance else budget, rebalance, gained)
     if rebalance is not False and state.highest_load > _TOO_HIGH * state.usual_load:
         _open_bottleneck(state, transition, full, most)
-    if problem.lanes == 1:
-        shorten(problem.graph, problem.fabric, state.ports, transition.tree)
-    return Rerouted(state.ports, transition.tree, transition.steps, state.usual_load, state.highest_load)
+    return _result(state, transition) if _shorten(state, transition.tree) else None
+
+
+def _result(state: RepairState, transition: _Transition) -> Rerouted:
+    way = [*(state.padded(step.ports) for step in transition.steps), state.ports]
+    rows = np.flatnonzero(np.any([(ports != state.tables.original).any(axis=1) for ports in way], axis=0))
+    rows = rows[np.argsort(state.lids[rows])]
+    steps = [Step(ports[rows], step.multicast) for ports, step in zip(way, transition.steps, strict=False)]
+    loads = Usage(state.load, state.users), state.usual_load, state.highest_load
+    return Rerouted(state.lids[rows], state.ports[rows], transition.tree, steps, *loads)
+
+
+def _shorten(state: RepairState, tree: Bools) -> bool:
+    """Put each LID with a path of too many hops onto the multicast tree, and say whether none is left.
+
+    The tree's paths are legal on VL 0 only.
+    """
+    graph, trees = state.graph, state.tables.trees
+    if graph.switches <= MAX_HOPS + 1 or not len(too_deep := deeper_than(graph, trees, MAX_HOPS)):
+        return True
+    if state.problem.lanes > 1:
+        return False
+    route_lightest(graph, np.where(tree, 1.0, np.inf), shortened := trees.take(too_deep))
+    _replace_trees(state, too_deep, shortened.ports)
+    return True
+
+
+def _replace_trees(state: RepairState, rows: Ints, ports: Bytes) -> None:
+    """Give these rows new trees, but keep the port by which each LID's own switch delivers."""
+    root = state.tables.trees.root[rows]
+    ports[np.arange(len(rows)), root] = state.ports[rows, root]
+    state.ports[rows] = ports
+    state.recount()
 
 
 def _open_bottleneck(state: RepairState, transition: _Transition, full: int, most: int) -> None:
@@ -103,15 +127,13 @@ def _open_bottleneck(state: RepairState, transition: _Transition, full: int, mos
     best, ports, steps = state.highest_load, state.ports.copy(), list(transition.steps)
 
     def is_enough() -> bool:
-        nonlocal best
+        nonlocal best, ports
         if state.highest_load < _CLEAR_GAIN * best:
-            best, ports[:], transition.steps[:] = state.highest_load, state.ports, steps
+            best, ports, transition.steps[:] = state.highest_load, state.ports.copy(), steps
         return best <= (_TOO_HIGH if steps else OVERLOADED) * state.usual_load
 
     def next_step() -> AcyclicTurns:
-        steps.append(Step(state.ports.copy(), transition.tree))
-        state.start_from(steps[-1].ports)
-        state.recount()
+        steps.append(Step(state.next_step(), transition.tree))
         return state.acyclic_turns(transition.tree)
 
     state.relieve(transition.turns, full)
@@ -123,34 +145,7 @@ def _open_bottleneck(state: RepairState, transition: _Transition, full: int, mos
         cut_for_bottleneck(state, next_step(), transition.tree)
         state.relieve(next_step(), most)
     is_enough()
-    state.ports[:] = ports
-    state.recount()
-
-
-def _initial_state(problem: Problem, damage: Damage) -> RepairState:
-    """The old LFTs, where each LID that is new at its switch copies another's tree, which adds no turn."""
-    graph, ends, owner = problem.graph, problem.fabric.endpoints, problem.fabric.lid_owner
-    ports, lids = damage.ports.copy(), np.flatnonzero(owner >= 0)
-    root, exits = ends.switch[owner[lids]], ends.exit[owner[lids]]
-    is_new = ports[lids, root] != exits
-    ports[lids[is_new]] = NO_ROUTE
-    state = RepairState(problem, damage.ports, ports, damage.source_lanes, damage.kind)
-    if not is_new.any():
-        return state
-    # By switch, a LID that is already routed to it: a host's if there is one.
-    template = np.full(graph.switches, -1)
-    for known in (~is_new, ~is_new & ends.is_host[owner[lids]]):
-        template[root[known]] = lids[known]
-    # A new switch takes the tree of a neighbouring switch, made one hop longer.
-    while len(inward := np.flatnonzero((template[graph.src] >= 0) & (template[graph.dst] < 0))):
-        near, far = graph.src[inward[0]], graph.dst[inward[0]]
-        template[far] = ends.lid[far]
-        ports[template[far]] = ports[template[near]]
-        ports[template[far], near] = graph.port[inward[0]]
-    ports[lids[is_new]] = ports[template[root[is_new]].clip(0)]
-    ports[lids, root] = exits
-    state.recount()
-    return state
+    state.restore(ports)
 
 
 def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
@@ -175,9 +170,7 @@ def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
             made = state.avoid_turns(turns, cut.illegal)
         if not made:
             break
-        steps.append(Step(state.ports.copy()))
-        state.start_from(steps[-1].ports)
-        state.recount()
+        steps.append(Step(state.next_step()))
     return None
 
 
@@ -187,7 +180,7 @@ def _by_force(state: RepairState, damage: Damage) -> _Transition | None:
     Entries are removed until the rest, with a multicast tree, form no cycle. Then the holes are filled by detours.
     """
     graph, forest = state.graph, damage.forest
-    state.start_from(np.full_like(state.ports, NO_ROUTE))
+    state.ignore_transition()
     if not state.turns(forest):
         # The turns of hosts' traffic are worth most, or the paths between switches' own LIDs would outvote them.
         state.turn_weight += state.turn_flow() / np.maximum(state.users.sum(axis=0), 1)
@@ -205,10 +198,9 @@ def _by_force(state: RepairState, damage: Damage) -> _Transition | None:
         if not made and state.problem.lanes == 1:
             stuck = state.tables.trees.take(state.broken)
             route_legally(graph, turns.rank[0], np.ones(graph.channels), stuck, Keep.MOST)
-            state.ports[state.broken] = stuck.ports
+            _replace_trees(state, ints(np.flatnonzero(state.broken)), stuck.ports)
         elif not made:
             _push_through(state, turns, tree)
-        state.recount()
     return None
 
 
@@ -216,6 +208,5 @@ def _push_through(state: RepairState, turns: AcyclicTurns, tree: Bools) -> None:
     """On several VLs, where no tree is legal on all: let stuck routes take any turn, and remove others for them."""
     unused = state.users == 0
     state.find_detours(state.no_turns(tree))
-    state.recount()
-    state.turn_weight[unused & (state.users > 0)] += len(state.lids)
+    state.turn_weight[unused & (state.users > 0)] += state.lid_count
     state.remove_entries(feedback_arc_set(state, turns.rank, tree))

@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from routegen.algorithms.problem import Problem
 from routegen.analysis.fabric_changes import matching, moved_to
 from routegen.analysis.transition import transition_cycle
 from routegen.analysis.verify import acceptable, verify
-from routegen.analysis.walk import Counted, sending_lanes
-from routegen.engines import route
 from routegen.fabric import Fabric
 from routegen.rerouting.addresses import with_absent, with_live_lids
-from routegen.rerouting.reroute import Damage, Rerouted, Step, reroute
+from routegen.rerouting.reroute import Step
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
-from routegen.runtime.arrays import ints
 from routegen.runtime.errors import InputError, RoutingError
 from routegen.runtime.limits import NO_ROUTE
+from routegen.workflows.rerouting import recomputed, rerouted
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,27 +98,17 @@ def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traff
     """
     began = time.perf_counter()
     before = moved_to(old, repaired_fabric(old, fabric))
-    if rebalance is None and np.array_equal(old.fabric.channels, before.fabric.channels):
-        rebalance = False
-    settings = dict(old.settings or {"engine": "file"})
-    growth = max(len(before.fabric.hosts) / max(len(old.fabric.hosts), 1), 1.0)
-    usual_load = float(settings.pop("usual_load", np.inf)) * growth**2
-    routing = replace(before, groups=None, damaged={}, settings=settings)
-    gained = before.graph.channels > old.graph.channels
-    if rerouted := _rerouted(before, usual_load, gained, rebalance, traffic):
-        noted = settings | {"usual_load": round(rerouted.usual_load)}
-        repaired = replace(routing, ports=rerouted.ports, multicast=rerouted.multicast, settings=noted)
+    done = rerouted(old, before.fabric, rebalance=rebalance, traffic=traffic)
     routed = time.perf_counter()
-    if rerouted and acceptable(repaired, verify(repaired)):
-        routing = repaired
-    else:
-        routing, rerouted = _recomputed(routing, traffic), None
-        routed = time.perf_counter()
-    direct = not transition_cycle(before, routing)
-    steps = () if direct or not rerouted else _safe_steps(old, before, rerouted.steps, routing)
+    if not acceptable(done.routing, verdict := verify(done.routing)) and not done.recomputed:
+        done = recomputed(before, traffic)
+        routed, verdict = time.perf_counter(), verify(done.routing)
+    if not acceptable(done.routing, verdict):
+        raise RoutingError(f"no safe repair was found. {verdict.findings[0].message}")
+    direct = not transition_cycle(before, done.routing)
+    steps = () if direct else _safe_steps(old, before, done.steps, done.routing)
     seconds = {"route": routed - began, "transition": time.perf_counter() - routed}
-    raised = round(rerouted.highest_load / rerouted.usual_load, 2) if rerouted else None
-    return Repair(before, routing, direct, steps, not rerouted and bool(before.graph.channels), seconds, raised)
+    return Repair(before, done.routing, direct, steps, done.recomputed, seconds, done.load_over_usual)
 
 
 def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:
@@ -132,34 +119,6 @@ def repaired_fabric(old: Routing, fabric: Fabric) -> Fabric:
         raise RoutingError(f"the tables need {old.lanes} lanes, and some ports can now run only {fabric.lanes}")
     fabric = with_live_lids(fabric, old.fabric)
     return with_absent(fabric, old.fabric, old.managers) if old.lanes > 1 else fabric
-
-
-def _rerouted(
-    before: Routing, usual_load: float, gained: bool, rebalance: bool | None, traffic: Traffic | None
-) -> Rerouted | None:
-    fabric, graph = before.fabric, before.graph
-    if not graph.channels:
-        return None
-    if before.lanes == 1:
-        source_lanes, kind = np.ones((1, graph.switches), np.uint16), ints(np.zeros(len(fabric.endpoints.ports)))
-    else:
-        from_ends, from_switch, kind = sending_lanes(
-            before, Counted.NOTHING_ELSE if before.study_only else Counted.REPLIES
-        )
-        source_lanes = from_ends | from_switch
-    forest = np.zeros(graph.channels, np.bool_) if before.multicast is None else before.multicast
-    problem = Problem(fabric, before.lanes, 1, "normal", before.managers, traffic, None, before.study_only)
-    damage = Damage(before.ports, forest, before.groups or (), source_lanes, kind, usual_load, gained)
-    return reroute(problem, damage, rebalance)
-
-
-def _recomputed(routing: Routing, traffic: Traffic | None) -> Routing:
-    """Tables for one lane are safe whatever SL each pair has."""
-    fresh = moved_to(route(routing.fabric, traffic=traffic), routing.fabric)
-    routing = replace(routing, ports=fresh.ports, multicast=fresh.multicast)
-    if not acceptable(routing, verdict := verify(routing)):
-        raise RoutingError(f"no safe repair was found. {verdict.findings[0].message}")
-    return routing
 
 
 def _safe_steps(old: Routing, before: Routing, planned: list[Step], final: Routing) -> tuple[Routing, ...]:

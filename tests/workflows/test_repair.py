@@ -14,7 +14,7 @@ from routegen.fabric import Cable
 from routegen.fabric.failures import trunks_of, without
 from routegen.report.repair import event_lines
 from routegen.rerouting import reroute
-from routegen.workflows import repair as repairing
+from routegen.workflows import rerouting
 from routegen.workflows.whatif import highest_load
 from tests.support import naive
 from tests.support.fabrics import failures_and_returns, random_fabric, seeds, shortest_paths, with_lmc
@@ -193,7 +193,7 @@ def test_a_rings_credit_loop_goes_with_few_changes():
 
 
 def test_if_nothing_small_is_found_fresh_tables_keep_the_lids_and_sls(monkeypatch):
-    monkeypatch.setattr(repairing, "reroute", lambda *_: None)
+    monkeypatch.setattr(rerouting, "reroute", lambda *_: None)
     old = routegen.route(routegen.generate("torus:5x5"), "dor", lanes=4)
     fabric = without(old.fabric, switches=[old.fabric.endpoints.ports[old.fabric.lid_owner[-1]].node])
     done = routegen.repair(old, fabric)
