@@ -83,12 +83,16 @@ def test_a_file_without_end(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reader", "entry"),
-    [("tables", b"0x0001 001\n"), ("tables", b"0x0001 : UNREACHABLE\n"), ("path-sl", b"0x0200000100000000 1 0\n")],
+    ("reader", "entry", "limit"),
+    [
+        ("tables", b"0x0001 001\n", "98,304 entries"),
+        ("tables", b"0x0001 : UNREACHABLE\n", "98,304 entries"),
+        ("path-sl", b"0x0200000100000000 1 0\n", "lines for a table of this fabric"),
+    ],
 )
-def test_a_bomb_of_good_entries(reader, entry, tmp_path):
+def test_a_bomb_of_good_entries(reader, entry, limit, tmp_path):
     bomb = bomb_of(entry, tmp_path, TABLES.read_bytes() * (reader == "tables"))
-    assert "lines for a table of this fabric" in refusals({reader: READERS[reader]}, bomb, tmp_path)[0]
+    assert limit in refusals({reader: READERS[reader]}, bomb, tmp_path)[0]
 
 
 def test_a_line_without_end_on_standard_input(cli):
