@@ -3,9 +3,11 @@
 import random
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import pairwise
 
 import networkx as nx
 
+from routegen.fabric.links import LANE_GBPS
 from routegen.fabric.model import Cable, Fabric, Port
 from routegen.runtime.errors import InputError
 
@@ -33,7 +35,7 @@ def trunks_of(fabric: Fabric) -> list[Cable]:
 
 def _count(amount: float, total: int, what: str) -> int:
     if not 0 <= amount <= total or (amount > 1 and amount % 1):
-        raise InputError(f"the {what} to fail are a share below 1, or a whole number up to {total}, not {amount:g}")
+        raise InputError(f"the {what} are a share below 1, or a whole number up to {total}, not {amount:g}")
     return round(amount * total) if amount < 1 else int(amount)
 
 
@@ -66,7 +68,7 @@ def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 
     rng = random.Random(seed)
     graph = nx.Graph((cable.a.node, cable.b.node) for cable in trunks_of(fabric))
     gone = []
-    for _ in range(_count(switches, len(fabric.switches), "switches")):
+    for _ in range(_count(switches, len(fabric.switches), "switches to fail")):
         if len(graph) < 2:
             raise InputError("at least one switch must be left")
         gone.append(rng.choice(sorted(set(graph) - set(nx.articulation_points(graph)))))
@@ -80,9 +82,29 @@ def fail(fabric: Fabric, *, cables: float = 0, switches: float = 0, seed: int = 
         if pieces[cable.a.node] == pieces[cable.b.node]:
             spare.append(cable)
         pieces.union(cable.a.node, cable.b.node)
-    if (count := _count(cables, len(trunks), "cables")) > len(spare):
+    if (count := _count(cables, len(trunks), "cables to fail")) > len(spare):
         raise InputError(f"only {len(spare)} cables can fail without splitting the fabric, not {count}")
     return without(fabric, spare[len(spare) - count :])
+
+
+def slow_down(fabric: Fabric, cables: float, switches: float, seed: int) -> Fabric:
+    """Run random cables between switches, and all cables of random switches, at the speed of the generation before."""
+    if not (cables or switches):
+        return fabric
+    rng, trunks = random.Random(f"slow {seed}"), trunks_of(fabric)
+    slow = set(rng.sample(trunks, _count(cables, len(trunks), "cables to slow down")))
+    old = set(rng.sample(list(fabric.switch_index), _count(switches, len(fabric.switches), "switches to slow down")))
+    before = {later: earlier for earlier, later in pairwise(speed for speed in LANE_GBPS if speed != "FDR10")}
+    before["FDR10"] = "QDR"
+
+    def slowed(cable: Cable) -> Cable:
+        if cable not in slow and not {cable.a.node, cable.b.node} & old:
+            return cable
+        if cable.link.speed not in before:
+            raise InputError(f"no speed is below {cable.link.speed}")
+        return cable._replace(link=cable.link._replace(speed=before[cable.link.speed]))
+
+    return replace(fabric, cables=tuple(map(slowed, fabric.cables)))
 
 
 def shuffle_ports(fabric: Fabric, seed: int = 1) -> Fabric:

@@ -3,11 +3,13 @@
 import inspect
 import re
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 import networkx as nx
 
-from routegen.fabric import shapes
+from routegen.fabric import shapes, site_shapes
+from routegen.fabric.failures import slow_down
 from routegen.fabric.graphs import from_networkx
 from routegen.fabric.model import Fabric
 from routegen.runtime.errors import InputError
@@ -23,6 +25,12 @@ SHAPES = {
     "fattree2": Shape(shapes.fat_tree2, "LEAVESxSPINES"),
     "fattree3": Shape(shapes.fat_tree3, "RADIX[xPODS[xUPLINKS]]"),
     "kary": Shape(shapes.k_ary_n_tree, "KxN"),
+    "xgft": Shape(site_shapes.xgft, "DOWNxUP[xDOWNxUP...]"),
+    "uneven": Shape(site_shapes.uneven, "PODSxLEAVESxSPINES[xCORES]"),
+    "directors": Shape(site_shapes.directors, "LEAVESxDIRECTORS[xCABLES[xRADIX]]"),
+    "enclosures": Shape(site_shapes.enclosures, "LOWERxUPPERxLINE_CHIPS[xRADIX[xUPLINKS]]"),
+    "rails": Shape(site_shapes.rails, "RAILSxNODESxUNITS[xSPINES[xCORES]]"),
+    "islands": Shape(site_shapes.islands, "ISLANDSxLEAVESxSPINESxCABLES"),
     "mesh": Shape(shapes.mesh, "AxBx..."),
     "torus": Shape(shapes.torus, "AxBx..."),
     "hypercube": Shape(shapes.hypercube, "DIMENSIONS"),
@@ -57,7 +65,15 @@ def _seeded(name: str, seed: int) -> dict[str, int]:
 
 
 def generate(
-    shape: str, *, hosts: int | None = None, parallel: int = 1, rate: str | None = None, seed: int = 1
+    shape: str,
+    *,
+    hosts: int | None = None,
+    parallel: int = 1,
+    rate: str | None = None,
+    seed: int = 1,
+    upper_hosts: int = 0,
+    slow_cables: float = 0,
+    slow_switches: float = 0,
 ) -> Fabric:
     """Make a fabric of a regular or random shape.
 
@@ -72,7 +88,12 @@ def generate(
     rate : str, default "4xEDR"
         The width and speed of every cable.
     seed : int, default 1
-        For the shape `random`.
+        For the shapes `random` and `uneven`, and for the choice of what is slow.
+    upper_hosts : int, default 0
+        Hosts on each switch that would have none, such as storage servers on the spines.
+    slow_cables, slow_switches : float, default 0
+        How many cables between switches, and how many switches with all their cables, run at the speed of the
+        generation before: a count, or a share if below 1.
 
     Returns
     -------
@@ -90,6 +111,8 @@ def generate(
     """
     name, sizes = parse_shape(shape)
     layout = SHAPES[name].layout(*sizes, **_seeded(name, seed))
+    if min(hosts or 0, upper_hosts) < 0:
+        raise InputError("hosts number 0 or more")
     if layout.switches > MAX_LID:
         raise InputError(f"that is more switches than InfiniBand's {MAX_LID:,} LIDs", shape)
     if layout.degree * parallel > MAX_PORTS:
@@ -99,5 +122,19 @@ def generate(
         raise InputError(f"the fabric needs {lids:,} LIDs, and InfiniBand has {MAX_LID:,}", shape)
     graph: nx.MultiGraph[Hashable] = nx.MultiGraph(layout.edges())
     for switch in graph:
-        graph.nodes[switch]["hosts"] = layout.hosts(str(switch))
-    return from_networkx(graph, hosts, rate, parallel)
+        usual = layout.hosts(str(switch))
+        graph.nodes[switch]["hosts"] = upper_hosts if not usual else usual if hosts is None else hosts
+    fabric = _with_adapter_names(from_networkx(graph, None, rate, parallel), layout)
+    return slow_down(fabric, slow_cables, slow_switches, seed)
+
+
+def _with_adapter_names(fabric: Fabric, layout: shapes.Layout) -> Fabric:
+    if not layout.adapter:
+        return fabric
+    nodes, ends = dict(fabric.nodes), fabric.endpoints
+    for host in fabric.hosts:
+        switch, guid = ends.switch[host], ends.ports[host].node
+        if layout.hosts(leaf := fabric.switches[switch].name):
+            name = layout.adapter(leaf, int(ends.exit[host]) - 1, int(fabric.hosts_by_switch[switch]))
+            nodes[guid] = nodes[guid]._replace(name=name)
+    return replace(fabric, nodes=nodes)

@@ -19,64 +19,69 @@ class Layout(NamedTuple):
     degree: int  # the most cables to other switches
     edges: Callable[[], Edges]
     hosts: Callable[[str], int]  # by switch name
-    leaves: int = 0  # if only these have hosts
+    leaves: int = 0  # if only some switches have hosts: at least how many
+    adapter: Callable[[str, int, int], str] | None = (
+        None  # a host's name, by its switch, its place there, and of how many
+    )
 
 
-def _require(holds: bool, cause: str) -> None:
+def require(holds: bool, cause: str) -> None:
     if not holds:
         raise InputError(cause)
 
 
-def _name(prefix: str, place: Iterable[int]) -> str:
+def switch_name(prefix: str, place: Iterable[int]) -> str:
     return "-".join([prefix, *map(str, place)])
 
 
-def _on_leaves(count: int) -> Callable[[str], int]:
+def on_leaves(count: int) -> Callable[[str], int]:
     return lambda name: count * name.startswith("leaf")
 
 
-def _each(*sizes: int) -> Iterable[tuple[int, ...]]:
+def each_place(*sizes: int) -> Iterable[tuple[int, ...]]:
     return itertools.product(*map(range, sizes))
 
 
 def fat_tree2(leaves: int, spines: int) -> Layout:
     def edges() -> Edges:
-        return ((f"leaf-{leaf}", f"spine-{spine}") for leaf, spine in _each(leaves, spines))
+        return ((f"leaf-{leaf}", f"spine-{spine}") for leaf, spine in each_place(leaves, spines))
 
-    return Layout(leaves + spines, max(leaves, spines), edges, _on_leaves(spines), leaves)
+    return Layout(leaves + spines, max(leaves, spines), edges, on_leaves(spines), leaves)
 
 
 def fat_tree3(radix: int, pods: int = 0, uplinks: int = 0) -> Layout:
-    _require(radix % 2 == 0, "a fat tree's radix is even")
+    require(radix % 2 == 0, "a fat tree's radix is even")
     half, pods, uplinks = radix // 2, pods or radix, uplinks or radix // 2
 
     def edges() -> Edges:
-        yield from ((f"leaf-{pod}-{leaf}", f"spine-{pod}-{spine}") for pod, leaf, spine in _each(pods, half, half))
-        yield from ((f"spine-{pod}-{spine}", f"core-{spine}-{core}") for pod, spine, core in _each(pods, half, uplinks))
+        yield from ((f"leaf-{pod}-{leaf}", f"spine-{pod}-{spine}") for pod, leaf, spine in each_place(pods, half, half))
+        yield from (
+            (f"spine-{pod}-{spine}", f"core-{spine}-{core}") for pod, spine, core in each_place(pods, half, uplinks)
+        )
 
-    return Layout(half * (2 * pods + uplinks), max(pods, half + uplinks), edges, _on_leaves(half), half * pods)
+    return Layout(half * (2 * pods + uplinks), max(pods, half + uplinks), edges, on_leaves(half), half * pods)
 
 
 def k_ary_n_tree(arity: int, levels: int) -> Layout:
     """Petrini and Vanneschi: switches on neighbouring levels are joined if their words differ in that place alone."""
-    _require(2 <= levels <= 16, "a k-ary n-tree has 2 to 16 levels")
+    require(2 <= levels <= 16, "a k-ary n-tree has 2 to 16 levels")
 
     def edges() -> Edges:
-        for level, digit, *word in _each(levels - 1, arity, *[arity] * (levels - 1)):
-            above = _name(f"level{level + 1}", [*word[:level], digit, *word[level + 1 :]])
-            yield _name(f"level{level}" if level else "leaf", word), above
+        for level, digit, *word in each_place(levels - 1, arity, *[arity] * (levels - 1)):
+            above = switch_name(f"level{level + 1}", [*word[:level], digit, *word[level + 1 :]])
+            yield switch_name(f"level{level}" if level else "leaf", word), above
 
-    return Layout(levels * arity ** (levels - 1), 2 * arity, edges, _on_leaves(arity), arity ** (levels - 1))
+    return Layout(levels * arity ** (levels - 1), 2 * arity, edges, on_leaves(arity), arity ** (levels - 1))
 
 
 def _product(sizes: Sequence[int], degree: int, later: Callable[[int, int], Iterable[int]]) -> Layout:
-    _require(math.prod(sizes) > 1, "a grid has two switches or more")
+    require(math.prod(sizes) > 1, "a grid has two switches or more")
 
     def edges() -> Edges:
         for axis, size in enumerate(sizes):
-            for place in _each(*sizes):
+            for place in each_place(*sizes):
                 for other in later(place[axis], size):
-                    yield _name("sw", place), _name("sw", [*place[:axis], other, *place[axis + 1 :]])
+                    yield switch_name("sw", place), switch_name("sw", [*place[:axis], other, *place[axis + 1 :]])
 
     return Layout(math.prod(sizes), degree, edges, lambda _: 1)
 
@@ -110,7 +115,7 @@ def dragonfly(switches: int, global_ports: int, groups: int = 0) -> Layout:
     """Kim, Dally, Scott and Abts: each group is a clique, and every two groups are joined."""
     most = switches * global_ports + 1
     groups = groups or most
-    _require(2 <= groups <= most, f"these switches can join 2 to {most} groups")
+    require(2 <= groups <= most, f"these switches can join 2 to {most} groups")
 
     def edges() -> Edges:
         for group in range(groups):
@@ -122,20 +127,21 @@ def dragonfly(switches: int, global_ports: int, groups: int = 0) -> Layout:
 
 def dragonfly_plus(leaves: int, groups: int) -> Layout:
     """Shpiner et al.: each group is a two-level fat tree, whose spines hold the global cables."""
-    _require(2 <= groups <= leaves**2 + 1, f"these spines can join 2 to {leaves**2 + 1} groups")
+    require(2 <= groups <= leaves**2 + 1, f"these spines can join 2 to {leaves**2 + 1} groups")
 
     def edges() -> Edges:
         yield from (
-            (f"leaf-{group}-{leaf}", f"spine-{group}-{spine}") for group, leaf, spine in _each(groups, leaves, leaves)
+            (f"leaf-{group}-{leaf}", f"spine-{group}-{spine}")
+            for group, leaf, spine in each_place(groups, leaves, leaves)
         )
         yield from _global_cables("spine", groups, leaves, leaves)
 
-    return Layout(2 * leaves * groups, 2 * leaves, edges, _on_leaves(leaves), leaves * groups)
+    return Layout(2 * leaves * groups, 2 * leaves, edges, on_leaves(leaves), leaves * groups)
 
 
 def slim_fly(prime: int) -> Layout:
     """The graph of McKay, Miller and Širáň, of diameter two, as Besta and Hoefler use it."""
-    _require(
+    require(
         2 < prime < 1000 and all(prime % each for each in range(2, prime)), "Slim Fly takes an odd prime below 1,000"
     )
     degree = (3 * prime - (1 if prime % 4 == 1 else -1)) // 2
@@ -149,7 +155,7 @@ def slim_fly(prime: int) -> Layout:
             for column, (one, other) in itertools.product(range(prime), itertools.combinations(range(prime), 2)):
                 if {other - one, prime - (other - one)} & steps:
                     yield f"sw-{side}-{column}-{one}", f"sw-{side}-{column}-{other}"
-        for x, slope, offset in _each(prime, prime, prime):
+        for x, slope, offset in each_place(prime, prime, prime):
             yield f"sw-0-{x}-{(slope * x + offset) % prime}", f"sw-1-{slope}-{offset}"
 
     return Layout(2 * prime**2, degree, edges, lambda _: degree // 2)
@@ -157,21 +163,21 @@ def slim_fly(prime: int) -> Layout:
 
 def kautz(degree: int, length: int) -> Layout:
     """Words without a doubled letter, joined when one is the other shifted. Each arc becomes a cable."""
-    _require(length <= 16, "a Kautz word has up to 16 letters")
+    require(length <= 16, "a Kautz word has up to 16 letters")
 
     def edges() -> Edges:
-        for first, *shifts in _each(degree + 1, *[degree] * length):
+        for first, *shifts in each_place(degree + 1, *[degree] * length):
             word = list(itertools.accumulate(shifts, lambda at, shift: (at + shift + 1) % (degree + 1), initial=first))
-            yield _name("sw", word[:-1]), _name("sw", word[1:])
+            yield switch_name("sw", word[:-1]), switch_name("sw", word[1:])
 
     return Layout((degree + 1) * degree ** (length - 1), 2 * degree, edges, lambda _: 1)
 
 
 def random_regular(switches: int, degree: int, *, seed: int) -> Layout:
-    _require(
+    require(
         degree < switches and switches * degree % 2 == 0, "the degree is below the switches, and their product even"
     )
-    _require(degree > 2, "a random fabric needs a degree of 3 or more to be connected")
+    require(degree > 2, "a random fabric needs a degree of 3 or more to be connected")
 
     def edges() -> Edges:
         drawn = (nx.random_regular_graph(degree, switches, seed + 1_000_003 * attempt) for attempt in itertools.count())
