@@ -49,6 +49,12 @@ TRAFFIC = Form(
 DELAYS = Form("delays", "switch", "two switches and a number of cycles", ("amount", "cycles", "delay"), "")
 
 
+class ListedTraffic(Traffic):
+    """Traffic from a file. The simulator also needs to know which of a switch's hosts send."""
+
+    entries: list[tuple[Ints, Ints, float]]  # the endpoints that send, those that receive, and the amount for each pair
+
+
 def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     """Read the traffic that routes are to be balanced for, from a CSV file.
 
@@ -66,7 +72,7 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     Returns
     -------
     Traffic
-        For the `traffic` parameter of `route` and `measure`.
+        For the `traffic` parameter of `route`, `measure` and `simulate`.
 
     Raises
     ------
@@ -83,7 +89,8 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     """
     ends, switches = fabric.endpoints, len(fabric.switches)
     received: dict[bytes, np.ndarray] = {}
-    for _, senders, receivers, amount in read_flows(source, endpoint_finder(fabric, ends.is_host)):
+    entries = [entry[1:] for entry in read_flows(source, endpoint_finder(fabric, ends.is_host))]
+    for senders, receivers, amount in entries:
         if (key := receivers.tobytes()) not in received:
             received[key] = np.zeros(switches)
         np.add.at(received[key], ends.switch[senders], amount)
@@ -97,7 +104,9 @@ def read_traffic(source: Source, fabric: Fabric) -> Traffic:
     supply = np.array([sum((received[receiver] for receiver in key), np.zeros(switches)) for key in rows])
     if not supply.any():
         raise InputError("the file holds no traffic", name_of(source))
-    return Traffic(ints([rows[key] for key in named]), supply)
+    traffic = ListedTraffic(ints([rows[key] for key in named]), supply)
+    traffic.entries = entries
+    return traffic
 
 
 def endpoint_finder(fabric: Fabric, among: Bools) -> Finder:

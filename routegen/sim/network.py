@@ -2,9 +2,10 @@
 
 from typing import NamedTuple, Protocol
 
-from routegen.runtime.arrays import Array, Ints
+from routegen.runtime.arrays import Array
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.settings import Router
+from routegen.sim.traffic import Hosts
 
 
 class Wires(NamedTuple):
@@ -20,11 +21,8 @@ class Wires(NamedTuple):
     host: Array  # its number, at both ends of a host's cable
 
 
-class Network(Protocol):
+class Network(Hosts, Protocol):
     switches: int
-    hosts: int
-    sizes: tuple[int, ...]  # the hosts as a grid, first axis fastest, for patterns that need neighbours
-    hosts_per_switch: int
     diameter: int  # switches on the longest path, roughly
     ticks: int  # to a cycle
     gbps: float  # of the usual host
@@ -39,8 +37,6 @@ class Network(Protocol):
         """The ports of all switches before each."""
 
     def wires(self, switches: range) -> Wires: ...
-
-    def find_hosts(self, text: str) -> Ints: ...
 
     def cable(self, switch: int, offset: int) -> tuple[str, str]:
         """The names of a port and of its far end."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from routegen.formats.files import Source
 from routegen.progress import steps
+from routegen.routing.demand import Traffic
 from routegen.runtime.compiled import stopwatch
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_TICKS
@@ -19,7 +20,7 @@ from routegen.sim.results import Point, Simulation
 from routegen.sim.run import Setup, run
 from routegen.sim.settings import Router, checked_loads, require_whole
 from routegen.sim.subject import Subject, network_of
-from routegen.sim.traffic import pattern_named
+from routegen.sim.traffic import pattern_named, pattern_of
 from routegen.sim.workload import Stream, Workload
 
 _USUAL_CYCLES, _USUAL_HOSTS = 10_000, 4000
@@ -36,7 +37,7 @@ Runner = Callable[[Sequence[float]], list[Point]]
 
 def simulate(
     subject: Subject,
-    traffic: Source = "uniform",
+    traffic: Traffic | Source = "uniform",
     loads: float | Iterable[float] | None = None,
     *,
     router: Router | None = None,
@@ -64,8 +65,8 @@ def simulate(
     subject : Routing, Fabric, path or str
         A routing, a bundle, a dump of tables (with `dump`), a fabric, or a shape like ``"torus:8x8"``. A mesh, torus
         or hypercube shape is routed in dimension order, and any other fabric by the default engine.
-    traffic : str or path, default "uniform"
-        A name in `routegen.sim.traffic.PATTERNS`, or a CSV file of flows.
+    traffic : str, path or Traffic, default "uniform"
+        A name in `routegen.sim.traffic.PATTERNS`, a CSV file of flows, or what `read_traffic` made of one.
     loads : float or iterable of float, optional
         What the busiest host offers, as a share of line rate. Each load is one run.
     router : Router, optional
@@ -125,8 +126,13 @@ def simulate(
     setup = Setup(network, router, arbitration, *_duration(network, router, warmup, cycles), links)
     kinds = arbitration.classes if arbitration else (TrafficClass("all", 1),)
     pattern = cache(lambda text: pattern_named(text, network, seed))
-    names = [each.traffic or str(traffic) for each in kinds]
-    patterns, label = [pattern(name) for name in names], " and ".join(dict.fromkeys(names))
+    if isinstance(traffic, Traffic):
+        usual, names = pattern_of(traffic, network), [each.traffic or "given" for each in kinds]
+        patterns = [pattern(each.traffic) if each.traffic else usual for each in kinds]
+    else:
+        names = [each.traffic or str(traffic) for each in kinds]
+        patterns = [pattern(name) for name in names]
+    label = " and ".join(dict.fromkeys(names))
 
     def workload(load: float) -> Workload:
         streams = (Stream(c.name, flows, c.load or load, not c.load) for c, flows in zip(kinds, patterns, strict=True))

@@ -10,15 +10,15 @@ from routegen.cdg.graph import hops_from
 from routegen.formats.files import Source
 from routegen.formats.traffic_csv import DELAYS, endpoint_finder, read_flows
 from routegen.routing.model import Routing
-from routegen.runtime.arrays import Array, Bytes, Ints, commonest, ints
+from routegen.runtime.arrays import Array, Bytes, commonest, ints
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
-from routegen.runtime.text import natural
 from routegen.sim.kernel.routes import TableRoutes
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH, UNUSED
 from routegen.sim.network import Wires
 from routegen.sim.qos import verify_classes, within_a_class
 from routegen.sim.settings import Router, require_whole
+from routegen.sim.traffic import FabricHosts
 
 _SPEED_ERROR = 0.01
 
@@ -29,25 +29,17 @@ def _ticks_per_cycle(inverse_bandwidth: Array) -> int:
     return int((abs(periods.round() / periods - 1).max(axis=1) <= _SPEED_ERROR).argmax()) + 1
 
 
-class TableNetwork:
-    """Hosts are numbered by their switch's name and then their own, as a job's ranks would be."""
-
+class TableNetwork(FabricHosts):
     def __init__(self, routing: Routing, cable_delays: Source | None = None) -> None:
         fabric, ends = routing.fabric, routing.fabric.endpoints
         if len(fabric.hosts) < 2:
             raise InputError("a simulation needs at least two hosts", fabric.source)
         require_delivery(routing)
-        names = [natural(fabric.nodes[port.node].name) for port in ends.ports]
-        self.routing, self.switches, self.hosts = routing, len(fabric.switches), len(fabric.hosts)
-        self.endpoints = ints(sorted(fabric.hosts.tolist(), key=lambda end: (names[ends.switch[end]], names[end])))
-        self.sizes: tuple[int, ...] = (self.hosts,)
-        self.hosts_per_switch = int(fabric.hosts_by_switch.max())
+        super().__init__(fabric)
+        self.routing, self.switches = routing, len(fabric.switches)
         self.diameter = 2 * int(hops_from(routing.graph, ints([0])).max()) + 1
         self.gbps = commonest(ends.gbps[fabric.hosts], 1)
         self.ticks = _ticks_per_cycle(self.gbps / np.r_[fabric.channels.gbps, ends.gbps[fabric.hosts]])
-        self._number = np.full(len(ends.ports), NONE)
-        self._number[self.endpoints] = np.arange(self.hosts)
-        self._find = endpoint_finder(fabric, ends.is_host)
         self._first, self._wires = self._wire(self._delays(cable_delays))
 
     def _delays(self, source: Source | None) -> Array:
@@ -73,7 +65,7 @@ class TableNetwork:
         np.maximum.at(own, np.r_[channels.src, home], np.r_[channels.port, exits] + 1)
         size = own + fabric.hosts_by_switch
         first, behind = np.r_[0, np.cumsum(size)], own[home] + np.arange(self.hosts) - np.searchsorted(home, home)
-        switch, number = np.repeat(np.arange(self.switches), size), self._number[fabric.hosts]
+        switch, number = np.repeat(np.arange(self.switches), size), self.number[fabric.hosts]
         columns = np.array([[UNUSED], [0], [0], [self.ticks], [0], [NONE]]).repeat(len(switch), axis=1)
         far_port = channels.port[channels.reverse]
         for at, kind, peer, offset, speed, delay, host in (
@@ -131,9 +123,6 @@ class TableNetwork:
 
     def wires(self, switches: range) -> Wires:
         return Wires(*(column[self._first[switches.start] : self._first[switches.stop]] for column in self._wires))
-
-    def find_hosts(self, text: str) -> Ints:
-        return ints(np.sort(self._number[self._find(text)]))
 
     def cable(self, switch: int, offset: int) -> tuple[str, str]:
         fabric, at = self.routing.fabric, self._first[switch] + offset

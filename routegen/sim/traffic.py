@@ -1,16 +1,51 @@
-"""Traffic patterns: whom each host sends to. To add one, write a function and name it in `PATTERNS`."""
+"""Traffic patterns: whom each host sends to. To add one, write a function and name it in `PATTERNS`.
+
+They serve the engines and the load figures too, so this module uses nothing else of the simulator.
+"""
 
 import math
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from routegen.formats.traffic_csv import read_flows
-from routegen.runtime.arrays import Array
+from routegen.fabric import Fabric
+from routegen.formats.files import Source
+from routegen.formats.traffic_csv import ListedTraffic, endpoint_finder, read_flows, read_traffic
+from routegen.routing.demand import Traffic
+from routegen.runtime.arrays import Array, Ints, ints
 from routegen.runtime.errors import InputError
-from routegen.sim.network import Network
+from routegen.runtime.text import natural
+
+
+class Hosts(Protocol):
+    """What a pattern needs to know of a network."""
+
+    hosts: int
+    sizes: tuple[int, ...]  # the hosts as a grid, first axis fastest, for patterns that need neighbours
+    hosts_per_switch: int
+
+    def find_hosts(self, text: str) -> Ints: ...
+
+
+class FabricHosts:
+    """A fabric's hosts, numbered by their switch's name and then their own."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        ends = fabric.endpoints
+        names = [natural(fabric.nodes[port.node].name) for port in ends.ports]
+        self.fabric, self.hosts = fabric, len(fabric.hosts)
+        self.endpoints = ints(sorted(fabric.hosts.tolist(), key=lambda end: (names[ends.switch[end]], names[end])))
+        self.number = np.full(len(ends.ports), -1)  # by endpoint
+        self.number[self.endpoints] = np.arange(self.hosts)
+        self.sizes: tuple[int, ...] = (self.hosts,)
+        self.hosts_per_switch = int(fabric.hosts_by_switch.max())
+        self._find = endpoint_finder(fabric, ends.is_host)
+
+    def find_hosts(self, text: str) -> Ints:
+        return ints(np.sort(self.number[self._find(text)]))
 
 
 class Flows(NamedTuple):
@@ -53,7 +88,7 @@ class Flows(NamedTuple):
 class Asked(NamedTuple):
     """What a pattern is given. It must answer the same for a host, whichever others are in `hosts`."""
 
-    network: Network
+    network: Hosts
     hosts: Array  # those to give flows for
     argument: float | None  # the number after the pattern's name
     seed: int
@@ -182,13 +217,22 @@ def is_pattern(text: str) -> bool:
     return _known_pattern(text) is not None
 
 
-def pattern_named(text: str, network: Network, seed: int) -> Pattern:
+def _require_file(text: str) -> None:
+    if text != "-" and "." not in text and not os.path.lexists(text):
+        raise InputError(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
+
+
+def _require_same_fabric(traffic: Traffic, fabric: Fabric) -> None:
+    if (len(traffic.row), traffic.supply.shape[1]) != (len(fabric.endpoints.ports), len(fabric.switches)):
+        raise InputError("this traffic was read for another fabric")
+
+
+def pattern_named(text: str, network: Hosts, seed: int) -> Pattern:
     """`text` is a pattern's name, with `:NUMBER` where it takes one, or a CSV file."""
     name, _, argument = text.partition(":")
     if not (found := _known_pattern(text)):
-        if text != "-" and "." not in text and not os.path.lexists(text):
-            raise InputError(f'there is no traffic "{text}"; give a CSV file or one of {", ".join(PATTERNS)}')
-        return _matrix(text, network)
+        _require_file(text)
+        return _listed(entry[1:] for entry in read_flows(text, network.find_hosts))
     if argument and found not in _WITH_ARGUMENT:
         raise InputError(f"{name} traffic takes no number")
     try:
@@ -198,9 +242,19 @@ def pattern_named(text: str, network: Network, seed: int) -> Pattern:
     return lambda hosts: found(Asked(network, hosts, number, seed))
 
 
-def _matrix(source: str, network: Network) -> Pattern:
+def pattern_of(traffic: Traffic, network: Hosts) -> Pattern:
+    """What `read_traffic` has read, as the simulator takes it."""
+    if not isinstance(traffic, ListedTraffic) or not isinstance(network, FabricHosts):
+        raise InputError("this traffic does not name the hosts of this network; give a pattern's name or a file")
+    _require_same_fabric(traffic, network.fabric)
+    number = network.number
+    return _listed((np.sort(number[one]), np.sort(number[other]), amount) for one, other, amount in traffic.entries)
+
+
+def _listed(entries: Iterable[tuple[Array, Array, float]]) -> Pattern:
+    """Each entry has its senders, its receivers in order, and the amount for each pair."""
     parts = [np.empty((4, 0))]
-    for _, senders, receivers, amount in read_flows(source, network.find_hosts):
+    for senders, receivers, amount in entries:
         starts = np.flatnonzero(np.diff(receivers, prepend=-2) != 1)
         ranges = np.tile([receivers[starts], np.diff(starts, append=len(receivers))], len(senders))
         parts.append(np.vstack([np.repeat(senders, len(starts)), ranges, np.full(ranges.shape[1], amount)]))
@@ -212,3 +266,50 @@ def _matrix(source: str, network: Network) -> Pattern:
         return Flows(sender, first, count, amount)
 
     return flows
+
+
+def traffic_for(fabric: Fabric, traffic: Traffic | Source | None, seed: int = 1) -> Traffic | None:
+    """A pattern's name or a file, as the engines and the load figures take it.
+
+    `uniform` and `all-to-all` are what they assume anyway, and give `None`. `seed` draws as it does in `simulate`.
+    """
+    if isinstance(traffic, Traffic):
+        _require_same_fabric(traffic, fabric)
+        return traffic
+    if not traffic:
+        return None
+    if not (isinstance(traffic, str) and is_pattern(traffic)):
+        _require_file(str(traffic))
+        return read_traffic(traffic, fabric)
+    hosts = FabricHosts(fabric)
+    pattern = pattern_named(traffic, hosts, seed)
+    if _known_pattern(traffic) in (uniform, all_to_all):
+        return None
+    if hosts.hosts < 2:
+        raise InputError("a traffic pattern needs at least two hosts", fabric.source)
+    return _by_switch(pattern(np.arange(hosts.hosts)), hosts)
+
+
+def _by_switch(flows: Flows, hosts: FabricHosts) -> Traffic:
+    """Add up the senders of each switch. Hosts that receive the same share a row, so no table of all pairs is made."""
+    from scipy.sparse import csr_array
+
+    sender, first, length, amount = np.broadcast_arrays(*flows[:4])
+    amount = amount * flows.rounds * (length > (first == sender))
+    if not amount.any():
+        raise InputError("no host sends to another under this traffic")
+    # The ranges' ends cut the hosts into runs that receive alike.
+    cuts, switches = np.unique(np.r_[0, first, first + length, hosts.hosts]), len(hosts.fabric.switches)
+    start = np.searchsorted(cuts, first)
+    runs = np.searchsorted(cuts, first + length) - start
+    flow = np.repeat(np.arange(len(runs)), runs)
+    run = np.arange(len(flow)) + (start + runs - np.cumsum(runs))[flow]
+    home = hosts.fabric.endpoints.switch[hosts.endpoints[sender[flow]]]
+    received = csr_array((amount[flow].astype(float), (run, home)), (len(cuts), switches))  # the last row is empty
+    spans = (slice(*span) for span in pairwise(received.indptr.tolist()))
+    keys = [received.indices[span].tobytes() + received.data[span].tobytes() for span in spans]
+    example = {key: at for at, key in enumerate(keys)}
+    rows = {key: row for row, key in enumerate(example)}
+    row = np.full(len(hosts.number), rows[b""])
+    row[hosts.endpoints] = np.repeat([rows[key] for key in keys[:-1]], np.diff(cuts))
+    return Traffic(ints(row), received[list(example.values())].toarray())
