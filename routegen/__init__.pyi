@@ -21,8 +21,13 @@ from .formats.live_tables import read_tables as read_tables
 from .formats.traffic_csv import read_traffic as read_traffic
 from .models.broadcast import model_broadcast as model_broadcast
 from .models.router import model_router as model_router
+from .operations.control.drain import drain as drain
+from .operations.control.drain import undrain as undrain
+from .operations.control.status import status as status
 from .operations.deploy import deploy as deploy
 from .operations.install import install as install
+from .operations.plugin.build import build_plugin as build_plugin
+from .operations.serve import serve as serve
 from .operations.watch import watch as watch
 from .report.page import write_report as write_report
 from .routing.model import Routing as Routing

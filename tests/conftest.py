@@ -22,6 +22,13 @@ def _unavailable(reason):
     (pytest.fail if os.environ.get("ROUTEGEN_REQUIRE_ALL") else pytest.skip)(reason)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _never_this_machines_opensm(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROUTEGEN_ROOT", str(tmp_path_factory.mktemp("root")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def opensm():
     if missing := missing_programs():
