@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from routegen.analysis.cuts import Demand, own_cables, sparsest_cut
 from routegen.cdg import Graph
-from routegen.routing.shortest_paths import route_lightest
-from routegen.routing.trees import Trees, accumulate_loads
+from routegen.cdg.graph import hops_from
 from routegen.runtime.arrays import Floats
+from routegen.runtime.threads import slices, spread
 
 _LP_FLOWS = 6000  # variables, one per destination switch and channel: the solver takes under a second
-_SEARCH_STEPS = 2e7  # channels relaxed, over all rounds of the Lagrangian bound
+_ROUNDING = 1 + 1e-9
 
 
 class Bound(NamedTuple):
@@ -18,65 +19,50 @@ class Bound(NamedTuple):
     method: str
 
 
-def lower_bound(graph: Graph, inverse_bandwidth: Floats, trees: Trees, load: Floats) -> Bound:
-    """The best bound that is quick to find. `trees` has one per destination switch; `load` is a known routing's."""
-    highest = float((load * inverse_bandwidth).max(initial=0))
-    if not highest:
-        return Bound(0.0, "no traffic between switches")
-    best = Bound(own_cables(graph, inverse_bandwidth, trees), "a switch's own cables")
-    if best.load < highest:
-        best = max(
-            best, Bound(lagrangian(graph, inverse_bandwidth, trees, load), "Lagrangian"), key=lambda bound: bound.load
-        )
-    if best.load < 0.995 * highest and len(trees.root) * graph.channels <= _LP_FLOWS:
-        best = Bound(concurrent_flow(graph, inverse_bandwidth, trees), "linear programme")
-    return best
+def least_hops(graph: Graph, demand: Demand) -> float:
+    """The hops of all flows, if each takes a shortest path."""
+    roots = demand.roots()
+
+    def hops_to(part: slice) -> float:
+        return float((hops_from(graph, roots[part]) * demand.to(roots[part])).sum())
+
+    return sum(spread(hops_to, slices(len(roots), graph.channels, 4e6)))
 
 
-def _demand(trees: Trees) -> Floats:
-    """[destination, switch], without what stays on the switch."""
-    demand = trees.supply[trees.row]
-    demand[np.arange(len(trees.root)), trees.root] = 0
-    return demand
+def lower_bound(graph: Graph, inverse_bandwidth: Floats, demand: Demand, hops: float, reached: float = np.inf) -> Bound:
+    """The best bound that is quick to find. `hops` is from `least_hops`.
 
-
-def own_cables(graph: Graph, inverse_bandwidth: Floats, trees: Trees) -> float:
-    """All that a switch's hosts send or receive crosses its own cables."""
-    demand, capacity = _demand(trees), np.bincount(graph.src, 1 / inverse_bandwidth, graph.switches)
-    return float(max((demand.sum(axis=0) / capacity).max(), (demand.sum(axis=1) / capacity[trees.root]).max()))
-
-
-def lagrangian(graph: Graph, inverse_bandwidth: Floats, trees: Trees, load: Floats) -> float:
-    """Under any channel weights, no routing weighs less than shortest paths do.
-
-    Equal weights give the mean load of shortest paths. After that, weight goes to the channels that stay hot while the
-    known routing is blended with those shortest paths (the method of Frank and Wolfe).
+    It depends on the fabric and the traffic alone. `reached`, some routing's highest load, only spares the search for
+    a bound above it, as there is none.
     """
-    rounds = int(np.clip(_SEARCH_STEPS // (len(trees.root) * graph.channels), 2, 24))
-    best, weight, use = 0.0, np.ones(graph.channels), load * inverse_bandwidth
-    for number in range(rounds):
-        route_lightest(graph, weight, trees)
-        lightest = accumulate_loads(graph, trees, turns=False)[0]
-        best = max(best, float((weight * lightest).sum() / (weight / inverse_bandwidth).sum()))
-        sharpness = 40.0 * (1 + number % 3) / use.max()
-        if number:
-            blends = [use + share * (lightest * inverse_bandwidth - use) for share in 2.0 ** -np.arange(2, 12)]
-            use = min(blends, key=lambda blend: float(np.logaddexp.reduce(sharpness * blend)))
-        weight = inverse_bandwidth * (np.exp(sharpness * (use - use.max())) + 1e-9)
+    if not hops:
+        return Bound(0.0, "no traffic between switches")
+    capacity, best = 1 / inverse_bandwidth, Bound(0.0, "")
+    methods = {
+        "a switch's own cables": lambda: float(own_cables(graph, capacity, demand).max()),
+        "mean load of shortest paths": lambda: hops / float(capacity.sum()),
+        "a cut round a set of switches": lambda: sparsest_cut(graph, capacity, demand),
+    }
+    if len(demand.roots()) * graph.channels <= _LP_FLOWS:
+        methods["linear programme"] = lambda: concurrent_flow(graph, inverse_bandwidth, demand)
+    for method, find in methods.items():
+        if best.load * _ROUNDING < reached and (load := find()) > best.load * _ROUNDING**2:
+            best = Bound(load, method)
     return best
 
 
-def concurrent_flow(graph: Graph, inverse_bandwidth: Floats, trees: Trees) -> float:
+def concurrent_flow(graph: Graph, inverse_bandwidth: Floats, demand: Demand) -> float:
     """The least highest load of any fractional routing, by OR-Tools' simplex."""
     from ortools.linear_solver import pywraplp
 
     solver = pywraplp.Solver.CreateSolver("GLOP")
-    demand = _demand(trees)
-    unit, highest = demand.max(), solver.NumVar(0, solver.infinity(), "")
+    roots = demand.roots()
+    amounts = demand.to(roots)
+    unit, highest = amounts.max(), solver.NumVar(0, solver.infinity(), "")
     limits = [solver.Constraint(-solver.infinity(), 0) for _ in range(graph.channels)]
     for limit, inverse in zip(limits, inverse_bandwidth.tolist(), strict=True):
         limit.SetCoefficient(highest, -1 / inverse)
-    for root, sent in zip(trees.root.tolist(), (demand / unit).tolist(), strict=True):
+    for root, sent in zip(roots.tolist(), (amounts / unit).tolist(), strict=True):
         balance = [solver.Constraint(amount, amount) for amount in sent]
         balance[root].SetLb(-solver.infinity())
         for limit, src, dst in zip(limits, graph.src.tolist(), graph.dst.tolist(), strict=True):

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from routegen.analysis.bounds import lower_bound
+from routegen.analysis.bounds import least_hops, lower_bound
+from routegen.analysis.cuts import Demand
+from routegen.analysis.diversity import path_diversity
 from routegen.analysis.walk import Counted, walk_tables
-from routegen.cdg.graph import hops_from
 from routegen.routing.bisection import bisection_bandwidth
 from routegen.routing.demand import Traffic, all_to_all, slowness
 from routegen.routing.model import Routing
@@ -27,7 +28,8 @@ class Figures:
     max_load, mean_load : float
         The highest and the mean load of the channels between switches.
     lower_bound : float
-        No routing has a lower `max_load`, even with credit loops or split flows.
+        No routing has a lower `max_load`, even with credit loops or split flows. It depends on the fabric and the
+        traffic alone.
     bound_method : str
         How the bound was found.
     gap : float
@@ -36,6 +38,9 @@ class Figures:
         The effective bisection bandwidth: the mean share of line rate when hosts exchange in random pairs.
     stretch : float
         The hops of all flows, over those of shortest paths.
+    path_diversity : float or None
+        The share of the pairs of hosts on different switches whose destination's LIDs do not all take the same path.
+        It is None at LMC 0.
 
     Examples
     --------
@@ -50,6 +55,7 @@ class Figures:
     gap: float
     ebb: float
     stretch: float
+    path_diversity: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {key: round(value, 4) if isinstance(value, float) else value for key, value in asdict(self).items()}
@@ -128,16 +134,9 @@ def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
     (28.0, 28.0, 1.0)
     """
     fabric, graph, trees = routing.fabric, routing.graph, _host_trees(routing, traffic)
-    load, per_unit, coarse = (
-        accumulate_loads(graph, trees, turns=False)[0],
-        slowness(fabric),
-        trees.by_switch(),
-    )
-    highest, bound = (
-        float((load * per_unit).max(initial=0)),
-        lower_bound(graph, per_unit, coarse, load),
-    )
-    shortest = float((hops_from(graph, coarse.root) * coarse.supply).sum())
+    load, per_unit, demand = accumulate_loads(graph, trees, turns=False)[0], slowness(fabric), Demand.of(trees)
+    highest, shortest = float((load * per_unit).max(initial=0)), least_hops(graph, demand)
+    bound = lower_bound(graph, per_unit, demand, shortest, highest)
     return Figures(
         max_load=highest,
         mean_load=float(load.sum() / (1 / per_unit).sum()) if graph.channels else 0.0,
@@ -146,4 +145,5 @@ def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
         gap=max(highest / bound.load - 1, 0.0) if bound.load else 0.0,
         ebb=bisection_bandwidth(fabric, graph, trees.ports, np.arange(len(trees.root), dtype=np.int32)),
         stretch=float(load.sum()) / shortest if shortest else 1.0,
+        path_diversity=path_diversity(routing, trees),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from routegen.fabric.model import Fabric, Port
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_LID
+from routegen.runtime.limits import MAX_LID, MAX_LMC
 
 
 def require_known_lmc(fabric: Fabric) -> None:
@@ -22,6 +22,16 @@ def assign_lids(fabric: Fabric) -> Fabric:
     if fabric.lft_overflow:
         raise InputError(f"{fabric.lft_overflow}. Have OpenSM give out lower LIDs, or lower the LMC", fabric.source)
     return fabric
+
+
+def with_lmc(fabric: Fabric, lmc: int | None) -> Fabric:
+    """As `assign_lids`, but first give each end port 2 ** `lmc` LIDs, unless that is None."""
+    if lmc is not None:
+        if not 0 <= lmc <= MAX_LMC:
+            raise InputError(f"the LMC is 0 to {MAX_LMC}, not {lmc}")
+        ranges = {port: address._replace(lmc=lmc) for port, address in fabric.addresses.items() if port.number}
+        fabric = replace(fabric, addresses={**fabric.addresses, **ranges}, lmc_known=True)
+    return assign_lids(fabric)
 
 
 def with_valid_lids(fabric: Fabric) -> Fabric:
