@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+#include <opensm/osm_config.h> /* first, as it decides the layout of OpenSM's structures */
 #include <opensm/osm_opensm.h>
 #include <opensm/osm_mcast_mgr.h>
 #include <opensm/osm_version.h>
@@ -347,6 +348,7 @@ static void *create(osm_opensm_t *manager) {
     Dl_info library;
     osm = manager;
     cl_qmap_init(&proved);
+    if (osm->sm.p_lock != &osm->lock) return NULL; /* the headers were those of another build */
     if (!dladdr(&osm, &library) || !realpath(library.dli_fname, folder) || !dirname(folder)) return NULL;
     if (osm_register_external_routing_engine(osm, &(external_routing_engine_module_t){"routegen", set_up, NULL}, NULL)) return NULL;
     return pthread_create(&listener, NULL, listen_to_service, NULL) ? NULL : osm;
