@@ -37,6 +37,7 @@ class ReportSchema(Struct):
     effort: Setting = UNSET
     seed: Setting = UNSET
     sl_per_direction: Setting = UNSET
+    lmc: Setting = UNSET
     usual_load: Annotated[float, Meta(ge=0, lt=1e300)] | UnsetType = UNSET
     repaired_from: Checksum | UnsetType = UNSET
     steps: list[Checksum] | UnsetType = UNSET

@@ -37,6 +37,7 @@ class Site(NamedTuple):
     name: str
     lines: list[str]
     partitions: Path | None = None  # its partitions.conf, if that is not where the file itself says
+    lmc_gives_way: bool = False  # the user has asked for the bundle's LMC, so another here is no conflict
 
     @classmethod
     def read(cls, source: Source) -> "Site":
@@ -186,7 +187,7 @@ def _require_multicast_on_lane_0(site: Site, lanes: int) -> None:
 def _conflict(key: str, value: str, ours: dict[str, str], lanes: int) -> str:
     """Why the site's value cannot simply give way, or nothing."""
     if key == "lmc" and number_in(value) != int(ours["lmc"]):
-        return f"the dump shows LMC {ours['lmc']}; take it from a fabric that runs with this file"
+        return f"the dump shows LMC {ours['lmc']}; take it from a fabric that runs with this file, or pass --lmc"
     if value.upper() == "TRUE" and ours.get(key) == "FALSE":
         return {
             "reassign_lids": "OpenSM would drop the LIDs that the tables assume",
@@ -216,6 +217,8 @@ def _require_no_conflict(site: Site, ours: dict[str, str], lanes: int) -> None:
     appended = lanes > 1 and options.get("qos_policy_file") == ours["qos_policy_file"]
     for key, value in options.items():
         if key in ("qos", "max_op_vls") and (appended or line_of[key] in site._block()):
+            continue
+        if key == "lmc" and site.lmc_gives_way:
             continue
         if why := _conflict(key, value, ours, lanes):
             raise InputError(f"`{key} {value}` conflicts with the bundle: {why}", site.name, line_of[key])

@@ -147,7 +147,8 @@ class _Run:
 
         confs = {}
         for path, site in host.sites().items():
-            text = Destination(bundle, installed, site).conf(routing.fabric.lmc, routing.lanes)
+            to = Destination(bundle, installed, site._replace(lmc_gives_way="lmc" in routing.settings))
+            text = to.conf(routing.fabric.lmc, routing.lanes)
             merged = Site(site.name, text.split("\n"))
             self.options = merged.merged_options()
             if merged.in_force() != site.in_force():
