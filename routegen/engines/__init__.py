@@ -1,13 +1,14 @@
 """The routing engines, and the one way in to all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from routegen.algorithms.multicast_tree import shorten
 from routegen.algorithms.problem import Plan, Problem
+from routegen.engines.registry import ENGINES, engine_named
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
 from routegen.routing.demand import Traffic
@@ -15,33 +16,10 @@ from routegen.routing.model import Levels, Routing
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LANES, NO_ROUTE
 
+__all__ = ["EFFORTS", "ENGINES", "complete_routing", "route"]
+
 EFFORTS = ("fast", "normal", "best")
 
-
-class Engine(NamedTuple):
-    """A module of this package, of the same name, with a function `route(problem) -> Plan`."""
-
-    suits: str
-    lanes: str
-    options: tuple[str, ...] = ()
-
-
-ENGINES = {
-    "ranked": Engine("Every fabric, whole or damaged. The default", "1; more can lower the load"),
-    "dfsssp": Engine(
-        "Balanced shortest paths on fat trees and small fabrics of low diameter",
-        "1 on most fat trees, 2 to 8 or more elsewhere",
-        ("sl_per_direction",),
-    ),
-    "lash": Engine(
-        "Shortest paths with few lanes; one path per pair of switches", "1 on most fat trees, 2 to 8 or more elsewhere"
-    ),
-    "nue": Engine("Every fabric; uneven on large tori", "1; up to 8 with --sl-per-direction", ("sl_per_direction",)),
-    "dor": Engine(
-        "Meshes, tori, hypercubes and HyperX", "1; for shortest paths on a torus, 2 per ring multiplied: 8 in 3D"
-    ),
-    "updown": Engine("Every fabric; good on trees, crowded near the root elsewhere", "1", ("root",)),
-}
 
 
 def route(
@@ -64,7 +42,7 @@ def route(
     ----------
     fabric : Fabric
         One connected subnet, as from `read_fabric` or `generate`.
-    engine : {"ranked", "dfsssp", "lash", "nue", "dor", "updown"}
+    engine : {"ranked", "dfsssp", "lash", "nue", "dor", "updown"}, or a name from `register_engine`
         The routing method. No engine falls back to another.
     lanes : int
         The most virtual lanes (VLs) to use, from 1 to 8. An engine uses only those that it needs.
@@ -101,38 +79,95 @@ def route(
     >>> routing.lanes, routegen.verify(routing).safe
     (1, True)
     """
-    if engine not in ENGINES:
-        raise InputError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")
+    chosen = engine_named(engine)
     if effort not in EFFORTS:
         raise InputError(f"there is no effort {effort!r}; choose from {', '.join(EFFORTS)}")
-    if not 1 <= lanes <= MAX_LANES:
-        raise InputError(f"the number of lanes is 1 to {MAX_LANES}, not {lanes}")
     if seed < 0:
         raise InputError(f"the seed is 0 or more, not {seed}")
     for option, given in {"root": root is not None, "sl_per_direction": sl_per_direction}.items():
-        if given and option not in ENGINES[engine].options:
+        if given and option not in chosen.options:
             takers = " and ".join(name for name, each in ENGINES.items() if option in each.options)
             raise InputError(f"--{option.replace('_', '-')} is for {takers}, not {engine}")
-    fabric.require_routable()
-    fabric = assign_lids(fabric)
+    fabric, lanes = _prepared(fabric, lanes)
     # A study is never deployed, and the published methods know no manager.
     pinned = () if sl_per_direction else _managers(fabric, managers)
-    lanes = min(lanes, fabric.lanes or lanes)
     problem = Problem(fabric, lanes, seed, effort, pinned, traffic, _root(fabric, root), sl_per_direction)
+    settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
+    settings["sl_per_direction"] = sl_per_direction
+    if not (function := chosen.function):
+        return _solved(problem, import_module(f"{__name__}.{engine}").route, settings)
+    return _solved(problem, lambda problem: _completed(problem, function(problem), engine), settings)
 
+
+def complete_routing(fabric: Fabric, ports: Any, *, lanes: int = 1, managers: Sequence[str] = ()) -> Routing:
+    """Turn your own paths between hosts into deadlock-free tables that OpenSM can load.
+
+    The paths stay as they are. routegen adds the routes to the switches' own LIDs, a multicast tree, and the service
+    levels that keep each virtual lane (VL) free of credit loops.
+
+    Parameters
+    ----------
+    fabric : Fabric
+        One connected subnet.
+    ports : array_like of int
+        ``ports[host, switch]`` is the port by which `fabric.switches[switch]` sends to `fabric.hosts[host]`. The entry
+        for the host's own switch is ignored. Entries that no path between hosts uses may be 0, and may be changed.
+    lanes : int, default 1
+        The most VLs to use, from 1 to 8.
+    managers : sequence of str, optional
+        As for `route`.
+
+    Returns
+    -------
+    Routing
+
+    Raises
+    ------
+    InputError
+        If the array has another shape, or a path between hosts does not arrive. The message names the entry.
+    RoutingError
+        If the paths need more VLs.
+
+    Examples
+    --------
+    >>> fabric = routegen.generate("mesh:2")
+    >>> fabric.channels.port.tolist()
+    [2, 2]
+    >>> routegen.verify(routegen.complete_routing(fabric, [[0, 2], [2, 0]])).safe
+    True
+    """
+    fabric, lanes = _prepared(fabric, lanes)
+    problem = Problem(fabric, lanes, 1, "normal", _managers(fabric, managers), None, None, False)
+    return _solved(problem, lambda problem: _completed(problem, ports, "this routing"), {"engine": "given"})
+
+
+def _prepared(fabric: Fabric, lanes: int) -> tuple[Fabric, int]:
+    """The fabric with valid LIDs, and as many of the lanes as its ports can run."""
+    if not 1 <= lanes <= MAX_LANES:
+        raise InputError(f"the number of lanes is 1 to {MAX_LANES}, not {lanes}")
+    fabric.require_routable()
+    return assign_lids(fabric), min(lanes, fabric.lanes or lanes)
+
+
+def _completed(problem: Problem, result: Any, name: str) -> Plan:
+    from routegen.engines.completion import complete
+
+    return complete(problem, result, name)
+
+
+def _solved(problem: Problem, solve: Callable[[Problem], Plan], settings: dict[str, str | int | bool]) -> Routing:
+    fabric = problem.fabric
     owner, ends = fabric.lid_owner, fabric.endpoints
     if len(fabric.switches) == 1:
         plan = Plan(np.zeros((len(owner), 1), np.uint8), np.zeros(0, np.bool_))
     else:
-        plan = import_module(f"{__name__}.{engine}").route(problem)
+        plan = solve(problem)
     lids = np.flatnonzero(owner >= 0)
     plan.ports[lids, ends.switch[owner[lids]]] = ends.exit[owner[lids]]
     plan.ports[owner < 0] = NO_ROUTE
     levels = plan.levels or Levels.single(fabric)
     if not levels.table.any():
         shorten(problem.graph, fabric, plan.ports, plan.multicast)
-    settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
-    settings["sl_per_direction"] = sl_per_direction
     return Routing(fabric, plan.ports, levels, plan.multicast, problem.managers, settings)
 
 

@@ -21,6 +21,12 @@ _DUMPS = (port_list, subnet_list, iblinkinfo, db_csv, net_dump)
 GRAPH_FORMATS = {".graphml": "graphml", ".edges": "edge_list", ".edgelist": "edge_list"}
 # A plan is a graph too, but goes by its content, as `.topo` is also a common ending for the output of ibnetdiscover.
 _PLAN_SIGN = re.compile(r"\s*+(\S*/)?P\d+\s+-\S*>", re.IGNORECASE | re.ASCII)
+_SHAPE = re.compile(r"[a-z][\w+-]*:[^/.]*", re.IGNORECASE | re.ASCII)
+
+
+def is_shape(source: object) -> bool:
+    """Whether this is text such as `torus:8x8`. A file of that name comes first."""
+    return isinstance(source, str) and bool(_SHAPE.fullmatch(source)) and not os.path.lexists(source)
 
 
 def _graph_format(path: Source) -> ModuleType | None:
@@ -45,7 +51,7 @@ def _dump_in(folder: Source) -> Path:
 
 
 def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = None, parallel: int = 1) -> Fabric:
-    """Read a fabric from a dump, a cabling plan or a graph.
+    """Read a fabric from a dump, a cabling plan or a graph, or make one of a shape.
 
     Dumps and `.topo` plans are recognised by their content, and graphs by the endings `.graphml`, `.edges` and
     `.edgelist`. Any of them may be gzipped.
@@ -53,9 +59,9 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
     Parameters
     ----------
     source : str or path
-        A file, the folder that `ibdiagnet` wrote, or `-` for standard input.
+        A file, the folder that `ibdiagnet` wrote, `-` for standard input, or a shape such as `torus:8x8`.
     hosts, rate, parallel : optional
-        For graphs and plans only, as for `from_networkx`.
+        For graphs, plans and shapes only, as for `from_networkx`.
 
     Returns
     -------
@@ -72,6 +78,10 @@ def read_fabric(source: Source, *, hosts: int | None = None, rate: str | None = 
     >>> routegen.read_fabric("small.ibnetdiscover")
     <Fabric of 9 switches, 9 adapters, 0 routers, 27 cables>
     """
+    if is_shape(source):
+        from routegen.fabric.generate import generate
+
+        return replace(generate(str(source), hosts=hosts, rate=rate, parallel=parallel), source=str(source))
     source = _dump_in(source) if str(source) != "-" and os.path.isdir(source) else source  # noqa: PTH112 (it never raises)
     # Colour codes come from a saved terminal, and no-break spaces from a web page.
     lines = [plain(line).replace("\u00a0", " ") for line in read_lines(source)]

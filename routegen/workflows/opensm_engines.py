@@ -17,6 +17,7 @@ from routegen.formats import lfts
 from routegen.routing.model import Levels, Routing, graph_of
 from routegen.runtime.arrays import Ints, ints
 from routegen.runtime.errors import InputError, RoutingError
+from routegen.runtime.limits import MAX_LANES
 from routegen.workflows import path_queries
 from routegen.workflows.emulated_subnet import EmulatedSubnet, last_line, not_installed, wait_for
 
@@ -32,7 +33,7 @@ _FIRST_GUID = 0x0200_5157_0000_0000  # locally administered, so that no real por
 
 class OpenSmRun(NamedTuple):
     routing: Routing
-    lanes: int  # that it asks for
+    lanes: int  # that it needs; dfsssp then spreads its paths over all that it has
     seconds: float
     levels_unknown: str = ""  # why the routing has every pair on SL 0, although the engine uses more
 
@@ -55,23 +56,27 @@ def route_with_opensm(
         folder = Path(scratch)
         with EmulatedSubnet(twin, folder, twin.switches[0].guid) as subnet:
             _configure(subnet, engine, lanes, fabric)
+            # Bound to a GUID that only the emulation has, OpenSM can never take over a real subnet.
+            bound = "-g", hex(twin.switches[0].guid)
             try:
-                # Bound to a GUID that only the emulation has, it can never take over a real subnet.
-                options = "-g", hex(twin.switches[0].guid), "-R", f"{engine},no_fallback"
-                is_up = subnet.start_opensm(*options, seconds=patience)
+                if engine in ("dfsssp", "lash") and lanes < MAX_LANES:
+                    # These take all VLs that the ports run already, so an earlier manager must have lowered them.
+                    subnet.start_opensm(*bound, seconds=patience)
+                    subnet.manager.kill()
+                    subnet.manager.wait()
+                is_up = subnet.start_opensm(*bound, "-R", f"{engine},no_fallback", seconds=patience)
             except TimeoutError:
                 raise RoutingError(f"OpenSM's {engine} did not finish in {patience:g} s") from None
             log = subnet.log.read_text(errors="replace")
             if not is_up:
                 raise RoutingError(f"OpenSM's {engine} gave no tables: {_complaint(subnet, log)}")
-            needed = re.search(r"Lanes needed: (\d+)", log)
-            lanes = int(needed[1]) if needed else lanes
             levels = _path_levels(subnet, engine, most_queries, patience) if lanes > 1 else Levels.single(fabric)
         ports = lfts.read(folder / "opensm-lfts.dump", twin)
-    unknown = levels if isinstance(levels, str) else ""
+    needed = int(found[1]) if (found := re.search(r"Lanes needed: (\d+)", log)) else lanes
+    unknown = levels if isinstance(levels, str) and needed > 1 else ""
     levels = Levels.single(fabric) if isinstance(levels, str) else levels
     routing = Routing(fabric, ports, levels, settings={"engine": f"OpenSM {engine}"})
-    return OpenSmRun(routing, max(lanes, routing.lanes), _engine_seconds(log), unknown)
+    return OpenSmRun(routing, needed, _engine_seconds(log), unknown)
 
 
 def _emulable(fabric: Fabric) -> Fabric:
@@ -118,7 +123,7 @@ def _configure(subnet: EmulatedSubnet, engine: str, lanes: int, fabric: Fabric) 
     options |= dict.fromkeys(("partition_config_file", "qos_policy_file", "prefix_routes_file"), "absent")
     options |= {"sweep_interval": 0, "max_op_vls": lanes.bit_length(), "qos": "TRUE" if lanes > 1 else "FALSE"}
     if engine == "nue":
-        options["nue_max_num_vls"] = lanes
+        options |= {"nue_max_num_vls": lanes, "nue_include_switches": "TRUE"}
     if engine in ("updn", "ftree"):
         options["root_guid_file"] = listed("roots", _roots(fabric))
     if engine in ("ftree", "dfsssp") and len(fabric.switches) + len(fabric.hosts) < len(guids):
@@ -128,7 +133,8 @@ def _configure(subnet: EmulatedSubnet, engine: str, lanes: int, fabric: Fabric) 
 
 def _complaint(subnet: EmulatedSubnet, log: str) -> str:
     """The engine's first error, without its time and code."""
-    if found := re.search(r"0x01 -> \w+: (?:ERR \w+: )?(.+)", log):
+    routing = log.partition("building routing with")[2].partition("No routing engine able")[0]
+    if found := re.search(r"0x0[13] -> (?:\w+: )?(?:ERR \w+: )?(.+)", routing):
         return found[1].strip(" .!")
     if (code := subnet.manager.poll()) is not None and code < 0:
         return f"it crashed with signal {-code}"
