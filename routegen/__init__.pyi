@@ -1,3 +1,5 @@
+from .analysis.dependencies import dependency_graph as dependency_graph
+from .analysis.dependencies import dependency_matrix as dependency_matrix
 from .analysis.description import describe as describe
 from .analysis.differences import diff as diff
 from .analysis.figures import Figures as Figures
@@ -8,7 +10,9 @@ from .analysis.verdict import Verdict as Verdict
 from .analysis.verify import verify as verify
 from .bundle.read import read_bundle as read_bundle
 from .bundle.write import write_bundle as write_bundle
+from .engines import complete_routing as complete_routing
 from .engines import route as route
+from .engines.registry import register_engine as register_engine
 from .fabric import Fabric as Fabric
 from .fabric.failures import fail as fail
 from .fabric.failures import shuffle_ports as shuffle_ports
@@ -47,6 +51,7 @@ from .workflows.benchmark import assess as assess
 from .workflows.benchmark import benchmark as benchmark
 from .workflows.comparison import Comparison as Comparison
 from .workflows.compute import compute as compute
+from .workflows.conformance import check_engine as check_engine
 from .workflows.export import export as export
 from .workflows.repair import repair as repair
 from .workflows.repair_bundle import repair_bundle as repair_bundle

@@ -6,7 +6,7 @@ from routegen.bundle import layout
 from routegen.bundle.read import read_bundle
 from routegen.fabric import Fabric
 from routegen.formats import ibdiagnet
-from routegen.formats.fabrics import read_fabric
+from routegen.formats.fabrics import is_shape, read_fabric
 from routegen.formats.files import Source
 from routegen.formats.lfts import holds_tables
 from routegen.formats.live_tables import read_tables
@@ -36,6 +36,8 @@ def read_sides(*sources: Source, dump: Source | None = None) -> list[Fabric | Ro
 
 def _read_alone(source: Source, fabric: Fabric | None) -> Fabric | Routing | None:
     """Nothing, for tables whose cabling is not known."""
+    if is_shape(source):
+        return read_fabric(source)
     if is_bundle(source):
         return read_bundle(source)
     if ibdiagnet.find_file(source, *ibdiagnet.FABRIC_ENDINGS):

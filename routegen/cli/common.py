@@ -11,7 +11,8 @@ import typer
 from typer.core import TyperCommand
 
 FabricFile = Annotated[
-    str, typer.Argument(metavar="FABRIC", help="A dump of the fabric, gzipped or not, or - for standard input.")
+    str,
+    typer.Argument(metavar="FABRIC", help="A dump, gzipped or not, - for standard input, or a shape like torus:8x8."),
 ]
 CablingFile = Annotated[
     str | None, typer.Option("--fabric", metavar="FILE", help="The dump that bare tables belong to.")
@@ -43,9 +44,9 @@ Drained = Annotated[bool, typer.Option("--drained", help="No jobs run, so any tr
 
 def engine_names() -> list[str]:
     """For the shell's completion."""
-    from routegen.engines import ENGINES
+    from routegen.engines import registry
 
-    return list(ENGINES)
+    return registry.engine_names()
 
 
 class Command(TyperCommand):
@@ -55,7 +56,7 @@ class Command(TyperCommand):
         several = {name for each in self.params if (each.metavar or "").endswith("...") for name in each.opts}
         spelt: list[str] = []
         for word in args:
-            more = len(spelt) > 1 and spelt[-2] in several and re.fullmatch(r"[\d.][\d.,:e-]*", word)
+            more = len(spelt) > 1 and spelt[-2] in several and re.fullmatch(r"[\d.][\d.,:e%-]*", word)
             spelt += [spelt[-2], word] if more else [word]
         return super().parse_args(ctx, spelt)
 

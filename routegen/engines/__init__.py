@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ __all__ = ["EFFORTS", "ENGINES", "complete_routing", "route"]
 EFFORTS = ("fast", "normal", "best")
 
 
-
 def route(
     fabric: Fabric,
     engine: str = "ranked",
@@ -30,7 +30,7 @@ def route(
     effort: str = "normal",
     seed: int = 1,
     managers: Sequence[str] = (),
-    traffic: Traffic | None = None,
+    traffic: Traffic | str | PathLike[str] | None = None,
     root: str | None = None,
     sl_per_direction: bool = False,
 ) -> Routing:
@@ -53,8 +53,9 @@ def route(
     managers : sequence of str
         The GUIDs or names of the ports that run a subnet manager. They matter on more than one VL. The default is the
         port that the dump was taken from, or else the first host.
-    traffic : Traffic, optional
-        The traffic to balance, from `read_traffic`. The default is all-to-all.
+    traffic : str, path or Traffic, optional
+        The traffic to balance: a pattern such as ``"shift:3"``, a CSV file, or what `read_traffic` returns. The default
+        is all-to-all.
     root : str, optional
         The GUID or name of the root switch, for `updown`.
     sl_per_direction : bool
@@ -89,9 +90,14 @@ def route(
             takers = " and ".join(name for name, each in ENGINES.items() if option in each.options)
             raise InputError(f"--{option.replace('_', '-')} is for {takers}, not {engine}")
     fabric, lanes = _prepared(fabric, lanes)
+    demand = None
+    if traffic:
+        from routegen.sim.traffic import traffic_for
+
+        demand = traffic_for(fabric, traffic, seed)
     # A study is never deployed, and the published methods know no manager.
     pinned = () if sl_per_direction else _managers(fabric, managers)
-    problem = Problem(fabric, lanes, seed, effort, pinned, traffic, _root(fabric, root), sl_per_direction)
+    problem = Problem(fabric, lanes, seed, effort, pinned, demand, _root(fabric, root), sl_per_direction)
     settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
     settings["sl_per_direction"] = sl_per_direction
     if not (function := chosen.function):

@@ -69,7 +69,8 @@ def register_engine(name: str, function: Callable[[Any], Any]) -> None:
     >>> routegen.register_engine("clockwise", clockwise)
     >>> routegen.verify(routegen.route(routegen.generate("mesh:2"), "clockwise")).safe
     True
-    >>> del routegen.engines.ENGINES["clockwise"]
+    >>> from routegen.engines import ENGINES
+    >>> del ENGINES["clockwise"]
     """
     if name in _OWN or not _NAME.fullmatch(name):
         raise InputError(

@@ -40,7 +40,9 @@ def _field(prime: int, degree: int) -> _Field:
 def slim_fly(order: int) -> Layout:
     """The graph of McKay, Miller and Širáň, as Besta and Hoefler use it (SC 2014)."""
     power = _prime_power(order)
-    require(order > 2 and bool(power), f"Slim Fly takes a prime power above 2 and below {_LARGEST:,}, such as 5, 8 or 9")
+    require(
+        order > 2 and bool(power), f"Slim Fly takes a prime power above 2 and below {_LARGEST:,}, such as 5, 8 or 9"
+    )
     degree = (3 * order - (0, 1, 0, -1)[order % 4]) // 2
 
     def edges() -> Edges:

@@ -13,29 +13,23 @@ import routegen
 from routegen.analysis.verify import acceptable
 from routegen.engines import ENGINES
 from routegen.formats import ibnetdiscover
+from routegen.workflows.conformance import GRIDS, OTHER_SHAPES
 from tests.support import naive
 from tests.support.fabrics import ALWAYS_ROUTE, fabrics, with_lmc
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 
-GRIDS = ["torus:6", "torus:5x3", "mesh:4x3", "hypercube:4", "hyperx:4x3"]
-OTHERS = [
-    "fattree2:4x3",
-    "fattree3:4",
-    "kary:2x3",
-    "dragonfly:3x1",
-    "dragonflyplus:2x3",
-    "slimfly:3",
-    "kautz:2x3",
-    "random:12x3",
-]
+
+def test_the_checks_that_ship_pass(engine):
+    outcomes = {check.outcome for check in routegen.check_engine(engine)}
+    assert outcomes == {"passed"} if engine in ALWAYS_ROUTE else outcomes <= {"passed", "refused"}
 
 
-@pytest.mark.parametrize("shape", GRIDS + OTHERS)
+@pytest.mark.parametrize("shape", GRIDS + OTHER_SHAPES)
 @pytest.mark.parametrize("lost", [0, 1])
 def test_named_shapes_are_safe_with_eight_lanes(engine, shape, lost):
     fabric = routegen.shuffle_ports(routegen.fail(routegen.generate(shape, hosts=2), cables=lost))
-    if engine == "dor" and shape in OTHERS:
+    if engine == "dor" and shape in OTHER_SHAPES:
         with pytest.raises(routegen.RoutingError, match=r"needs a mesh.*ranked, nue and updown"):
             routegen.route(fabric, engine, lanes=8)
         return
