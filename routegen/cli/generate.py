@@ -31,7 +31,7 @@ def generate(
     \b
     fattree2:LEAVESxSPINES            mesh:AxBx...     dragonfly:SWITCHESxGLOBAL_PORTS[xGROUPS]
     fattree3:RADIX[xPODS[xUPLINKS]]   torus:AxBx...    dragonflyplus:LEAVESxGROUPS
-    kary:KxN                          hyperx:AxBx...   slimfly:PRIME
+    kary:KxN                          hyperx:AxBx...   slimfly:PRIME_POWER   polarfly:PRIME_POWER
     hypercube:DIMENSIONS              kautz:DEGREExLENGTH   random:SWITCHESxDEGREE
 
     \b

@@ -11,7 +11,7 @@ from routegen.algorithms.multicast_tree import shorten
 from routegen.algorithms.problem import Plan, Problem
 from routegen.engines.registry import ENGINES, engine_named
 from routegen.fabric import Fabric
-from routegen.fabric.lids import assign_lids
+from routegen.fabric.lids import with_lmc
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Levels, Routing
 from routegen.runtime.errors import InputError
@@ -33,6 +33,7 @@ def route(
     traffic: Traffic | str | PathLike[str] | None = None,
     root: str | None = None,
     sl_per_direction: bool = False,
+    lmc: int | None = None,
 ) -> Routing:
     """Compute deadlock-free linear forwarding tables (LFTs) for a fabric.
 
@@ -61,6 +62,9 @@ def route(
     sl_per_direction : bool
         Let `dfsssp` and `nue` give the two directions of a pair different SLs, as published. Replies can then close a
         credit loop, so such tables are for study only.
+    lmc : int, optional
+        Give each end port ``2 ** lmc`` LIDs, from 0 to 7, which changes LIDs unless the fabric has that LMC. The
+        default is the dump's LMC.
 
     Returns
     -------
@@ -89,7 +93,7 @@ def route(
         if given and option not in chosen.options:
             takers = " and ".join(name for name, each in ENGINES.items() if option in each.options)
             raise InputError(f"--{option.replace('_', '-')} is for {takers}, not {engine}")
-    fabric, lanes = _prepared(fabric, lanes)
+    fabric, lanes = _prepared(fabric, lanes, lmc)
     demand = None
     if traffic:
         from routegen.sim.traffic import traffic_for
@@ -100,6 +104,8 @@ def route(
     problem = Problem(fabric, lanes, seed, effort, pinned, demand, _root(fabric, root), sl_per_direction)
     settings: dict[str, str | int | bool] = {"engine": engine, "effort": effort, "seed": seed}
     settings["sl_per_direction"] = sl_per_direction
+    if lmc is not None:
+        settings["lmc"] = lmc
     if not (function := chosen.function):
         return _solved(problem, import_module(f"{__name__}.{engine}").route, settings)
     return _solved(problem, lambda problem: _completed(problem, function(problem), engine), settings)
@@ -132,7 +138,7 @@ def complete_routing(fabric: Fabric, ports: Any, *, lanes: int = 1, managers: Se
     InputError
         If the array has another shape, or a path between hosts does not arrive. The message names the entry.
     RoutingError
-        If the paths need more VLs.
+        If no way is found to fit the paths into so few VLs. The search is greedy, and may miss one.
 
     Examples
     --------
@@ -147,12 +153,12 @@ def complete_routing(fabric: Fabric, ports: Any, *, lanes: int = 1, managers: Se
     return _solved(problem, lambda problem: _completed(problem, ports, "this routing"), {"engine": "given"})
 
 
-def _prepared(fabric: Fabric, lanes: int) -> tuple[Fabric, int]:
+def _prepared(fabric: Fabric, lanes: int, lmc: int | None = None) -> tuple[Fabric, int]:
     """The fabric with valid LIDs, and as many of the lanes as its ports can run."""
     if not 1 <= lanes <= MAX_LANES:
         raise InputError(f"the number of lanes is 1 to {MAX_LANES}, not {lanes}")
     fabric.require_routable()
-    return assign_lids(fabric), min(lanes, fabric.lanes or lanes)
+    return with_lmc(fabric, lmc), min(lanes, fabric.lanes or lanes)
 
 
 def _completed(problem: Problem, result: Any, name: str) -> Plan:

@@ -8,10 +8,10 @@ import numpy as np
 from routegen.algorithms.lane_assignment import pack_lanes
 from routegen.algorithms.layered_routing import LaneZero, is_acyclic, layered_plan
 from routegen.algorithms.legal_trees import Keep, route_legally
-from routegen.algorithms.multicast_tree import grow_tree
 from routegen.algorithms.problem import Plan, Problem
 from routegen.algorithms.roots import good_root
 from routegen.cdg import Graph
+from routegen.cdg.acyclic import add_turns, make_acyclic
 from routegen.cdg.channel_order import PINNED, insert_heaviest_first, up_down_ranks
 from routegen.cdg.cycles import short_cycle
 from routegen.cdg.graph import turns_within
@@ -126,13 +126,37 @@ def _on_one_lane(problem: Problem, trees: Trees) -> Plan | None:
 
 
 def _multicast_trees(problem: Problem, trees: Trees, flow: Singles) -> Iterator[Bools]:
-    """The routing's own trees that add the fewest turns to it, and then trees grown along an order that it keeps."""
+    """The routing's own trees that add the fewest turns to it, and then trees grown where its turns leave room."""
     graph, one_each = problem.graph, np.unique(trees.root, return_index=True)[1]
     added = [np.count_nonzero(flow[turns_within(graph, _both_ways(graph, trees, each))] == 0) for each in one_each]
     best = one_each[np.argsort(added, kind="stable")[:_TREES_TRIED]]
     yield from (_both_ways(graph, trees, each) for each in best)
     for root in dict.fromkeys([good_root(problem), *trees.root[best].tolist()]):
-        yield grow_tree(graph, insert_heaviest_first(graph, up_down_ranks(graph, root), flow), ints([root]))
+        if (tree := _grown_round(graph, flow, root)) is not None:
+            yield tree
+
+
+def _grown_round(graph: Graph, flow: Singles, root: int) -> Bools | None:
+    """Breadth first, by each cable whose turns close no cycle with those in use. Nothing if a switch is left out."""
+    dag = make_acyclic(graph, insert_heaviest_first(graph, up_down_ranks(graph, root), flow))
+    dag.kept[flow > 0] = True
+    tree, joined, depth = np.zeros(graph.channels, np.bool_), [root], {root: 0}
+    for parent in joined:
+        own = ints(np.arange(*graph.first[parent : parent + 2]))
+        for down in own.tolist() if depth[parent] < MAX_HOPS // 2 else ():
+            if (child := int(graph.dst[down])) in depth:
+                continue
+            others, up = own[tree[own]], graph.reverse[down]
+            leaves = ints(np.r_[graph.reverse[others], np.full(len(others), up)])
+            enters = ints(np.r_[np.full(len(others), down), others])
+            before = dag.kept[turns := graph.turn[leaves] + enters]
+            add_turns(graph, dag, leaves, enters)
+            if dag.kept[turns].all():
+                tree[[down, up]], depth[child] = True, depth[parent] + 1
+                joined.append(child)
+            else:
+                dag.kept[turns] = before
+    return tree if len(joined) == graph.switches else None
 
 
 def _both_ways(graph: Graph, trees: Trees, destination: int) -> Bools:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from routegen.fabric import shapes, site_shapes
+from routegen.fabric import field_shapes, shapes, site_shapes
 from routegen.fabric.failures import slow_down
 from routegen.fabric.graphs import from_networkx
 from routegen.fabric.model import Fabric
@@ -37,7 +37,8 @@ SHAPES = {
     "hyperx": Shape(shapes.hyperx, "AxBx..."),
     "dragonfly": Shape(shapes.dragonfly, "SWITCHESxGLOBAL_PORTS[xGROUPS]"),
     "dragonflyplus": Shape(shapes.dragonfly_plus, "LEAVESxGROUPS"),
-    "slimfly": Shape(shapes.slim_fly, "PRIME"),
+    "slimfly": Shape(field_shapes.slim_fly, "PRIME_POWER"),
+    "polarfly": Shape(field_shapes.polar_fly, "PRIME_POWER"),
     "kautz": Shape(shapes.kautz, "DEGREExLENGTH"),
     "random": Shape(shapes.random_regular, "SWITCHESxDEGREE"),
 }

@@ -139,28 +139,6 @@ def dragonfly_plus(leaves: int, groups: int) -> Layout:
     return Layout(2 * leaves * groups, 2 * leaves, edges, on_leaves(leaves), leaves * groups)
 
 
-def slim_fly(prime: int) -> Layout:
-    """The graph of McKay, Miller and Širáň, of diameter two, as Besta and Hoefler use it."""
-    require(
-        2 < prime < 1000 and all(prime % each for each in range(2, prime)), "Slim Fly takes an odd prime below 1,000"
-    )
-    degree = (3 * prime - (1 if prime % 4 == 1 else -1)) // 2
-
-    def edges() -> Edges:
-        base = next(
-            b for b in range(2, prime) if len({pow(b, power, prime) for power in range(prime - 1)}) == prime - 1
-        )
-        for side in (0, 1):
-            steps = {pow(base, 2 * power + side, prime) for power in range((prime + 1) // 4)}
-            for column, (one, other) in itertools.product(range(prime), itertools.combinations(range(prime), 2)):
-                if {other - one, prime - (other - one)} & steps:
-                    yield f"sw-{side}-{column}-{one}", f"sw-{side}-{column}-{other}"
-        for x, slope, offset in each_place(prime, prime, prime):
-            yield f"sw-0-{x}-{(slope * x + offset) % prime}", f"sw-1-{slope}-{offset}"
-
-    return Layout(2 * prime**2, degree, edges, lambda _: degree // 2)
-
-
 def kautz(degree: int, length: int) -> Layout:
     """Words without a doubled letter, joined when one is the other shifted. Each arc becomes a cable."""
     require(length <= 16, "a Kautz word has up to 16 letters")

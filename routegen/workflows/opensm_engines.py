@@ -69,7 +69,8 @@ def route_with_opensm(
                 raise RoutingError(f"OpenSM's {engine} did not finish in {patience:g} s") from None
             log = subnet.log.read_text(errors="replace")
             if not is_up:
-                raise RoutingError(f"OpenSM's {engine} gave no tables: {_complaint(subnet, log)}")
+                cause = _with_real_guids(_complaint(subnet, log), fabric, twin)
+                raise RoutingError(f"OpenSM's {engine} gave no tables: {cause}")
             levels = _path_levels(subnet, engine, most_queries, patience) if lanes > 1 else Levels.single(fabric)
         ports = lfts.read(folder / "opensm-lfts.dump", twin)
     needed = int(found[1]) if (found := re.search(r"Lanes needed: (\d+)", log)) else lanes
@@ -139,6 +140,11 @@ def _complaint(subnet: EmulatedSubnet, log: str) -> str:
     if (code := subnet.manager.poll()) is not None and code < 0:
         return f"it crashed with signal {-code}"
     return "the fabric does not suit it" if code is None else last_line(subnet.folder / "opensm.out")
+
+
+def _with_real_guids(text: str, fabric: Fabric, twin: Fabric) -> str:
+    real = dict(zip(twin.endpoints.guid.tolist(), fabric.endpoints.guid.tolist(), strict=True))
+    return re.sub(r"0x[0-9a-f]{15,16}", lambda found: f"{real.get(guid := int(found[0], 16), guid):#018x}", text)
 
 
 def _path_levels(subnet: EmulatedSubnet, engine: str, most_queries: int, patience: float) -> Levels | str:

@@ -54,7 +54,7 @@ def test_the_smallest_slim_fly_is_the_hoffman_singleton_graph():
         "torus:0x3",
         "kary:3",
         "fattree3:5",
-        "slimfly:9",
+        "slimfly:6",
         "random:5x3",
         "torus:999x999x999",
         "hypercube:99999",

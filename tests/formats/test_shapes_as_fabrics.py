@@ -9,7 +9,7 @@ def test_a_shape_serves_wherever_a_fabric_does(cli, tmp_path):
     assert json.loads(cli("info", "torus:4x3", "--json").stdout)["switches"] == 12
     _, report = routegen.compute("torus:4x3", tmp_path / "bundle", engine="updown")
     assert report["safe"] and routegen.audit("torus:4x3", tmp_path / "bundle")["safe"]
-    assert "cables_lost" in cli("diff", "torus:4x3", "mesh:4x3", "--json", code=1).stdout
+    assert "cables_lost" in cli("diff", "torus:4x3", "mesh:4x3", "--json").stdout
 
 
 def test_a_file_comes_before_a_shape_and_a_mistake_is_named(tmp_path, monkeypatch):
