@@ -5,11 +5,9 @@ import typer
 
 from routegen.cli.common import AsJson, CablingFile, progress_shown, show
 from routegen.cli.simulator_options import (
-    BufferFlits,
     Delay,
     Loads,
     OutputFlits,
-    PacketFlits,
     PlotFile,
     checked_plot,
     parse_loads,
@@ -30,13 +28,32 @@ def simulate(
     message: Annotated[
         float | None, typer.Option(metavar="BYTES", help="Send so many bytes as fast as possible, and report the time.")
     ] = None,
-    cycles: Annotated[int | None, typer.Option(help="To measure.  [default: 10000; fewer if large]")] = None,
+    jobs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Run these jobs at once, in place of a pattern. Needs --message.")
+    ] = None,
+    collective: Annotated[
+        str | None,
+        typer.Option(metavar="C", help="ring, halving-doubling or all-to-all.  [default: as declared, else ring]"),
+    ] = None,
+    cycles: Annotated[
+        int | None, typer.Option(help="To measure.  [default: 1250 packets' time; less if large]")
+    ] = None,
     warmup: Annotated[int | None, typer.Option(help="Cycles before that.  [default: a fifth]")] = None,
     seed: int = 1,
     to_self: Annotated[bool, typer.Option("--to-self", help="A host may pick itself as destination.")] = False,
     switching: Annotated[str, typer.Option(help="cut-through or wormhole.")] = Router.switching,
-    packet_flits: PacketFlits = Router.packet_flits,
-    buffer_flits: BufferFlits = Router.buffer_flits,
+    queues: Annotated[
+        str | None, typer.Option(help="At each input: virtual (one for each output) or single.  [default: see above]")
+    ] = None,
+    packet_flits: Annotated[
+        int | None, typer.Option("--packet-flits", "--packet", help="[default: 16, or 8 with single queues]")
+    ] = None,
+    buffer_flits: Annotated[
+        int | None,
+        typer.Option(
+            "--buffer-flits", "--buffer", help="For each lane of each input.  [default: 512, or 32 with single queues]"
+        ),
+    ] = None,
     flit_bytes: int = Router.flit_bytes,
     switch_delay: Delay = Router.switch_delay,
     link_delay: Delay = Router.link_delay,
@@ -60,6 +77,10 @@ def simulate(
 ) -> None:
     """Simulate traffic flit by flit, for throughput and latency. Exits 1 on a deadlock.
 
+    Fabrics and bundles get switches like InfiniBand's, with virtual output queues. A mesh, torus or hypercube shape
+    gets a small switch with single queues, and so do wormhole switching, output buffers, adaptive lanes and set-aside
+    queues.
+
     \b
     Patterns: uniform, permutation, shift[:HOSTS], transpose, bit-complement, tornado, neighbour, far,
               hotspot[:SHARE], incast[:SHARE], all-to-all, all-reduce
@@ -67,18 +88,31 @@ def simulate(
     if as_csv and as_json:
         raise InputError("choose --csv or --json")
     loads = parse_loads(load)
-    delays = switch_delay, link_delay, credit_delay, packet_gap
-    kind = output_flits, adaptive_lanes, set_aside
-    router = Router(switching.lower(), packet_flits, buffer_flits, flit_bytes, *delays, *kind)
+    settings = {
+        "switching": switching.lower(),
+        "queues": queues and queues.lower(),
+        "packet_flits": packet_flits,
+        "buffer_flits": buffer_flits,
+        "flit_bytes": flit_bytes,
+        "switch_delay": switch_delay,
+        "link_delay": link_delay,
+        "credit_delay": credit_delay,
+        "packet_gap": packet_gap,
+        "output_flits": output_flits,
+        "adaptive_lanes": adaptive_lanes,
+        "set_aside": set_aside,
+    }
 
     from routegen.formats.files import check_output, replace_files
     from routegen.report import simulation as report
     from routegen.runtime.mpi import on_all_ranks
     from routegen.sim import sweep
     from routegen.sim.arbitration import TrafficClass
+    from routegen.sim.subject import usual_router
 
+    router = usual_router(subject, **{name: value for name, value in settings.items() if value is not None})
     own_traffic = [TrafficClass.parse(each).traffic for each in classes or ()]
-    inputs = subject, fabric, cable_delays, *traffic_files([traffic, *own_traffic])
+    inputs = subject, fabric, cable_delays, jobs, *traffic_files([traffic, *own_traffic])
     check_output(links, *inputs)
     save = checked_plot(plot, *inputs)
     if links and plot and Path(links).resolve() == Path(plot).resolve():
@@ -94,6 +128,8 @@ def simulate(
             seed=seed,
             find_saturation=saturation,
             message=message,
+            jobs=jobs,
+            collective=collective,
             broadcast=broadcast,
             classes=classes or (),
             to_self=to_self,

@@ -72,6 +72,8 @@ class _RouterNets:
     def __init__(self, ports: Sequence[Port], router: Router) -> None:
         if router.wormhole or router.adaptive_lanes or router.set_aside or router.packet_gap:
             raise InputError("the router model is of cut-through on one lane, with no set-aside queues or packet gap")
+        if router.virtual_queues:
+            raise InputError("the router model is of a single queue at each input, not of virtual output queues")
         *self.ports, self.host = ports
         self.router, flits = router, router.packet_flits
         packets, spare_flits = divmod(router.buffer_flits, flits)

@@ -3,13 +3,13 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
 from routegen.report.columns import aligned
 from routegen.report.numbers import fixed
 from routegen.runtime.text import printable
-from routegen.sim.results import Point, Simulation
+from routegen.sim.results import JobResult, Point, Simulation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,7 +36,8 @@ def _cells(point: Point) -> dict[str, str]:
 def simulation_lines(result: Simulation) -> Iterator[str]:
     router, points = result.router, result.points
     length = f", {result.cycles:,} cycles after {result.warmup:,} to warm up" if result.cycles else ", closed loop"
-    yield f"{result.hosts:,} hosts, {printable(result.traffic)} traffic, {router.switching}{length}."
+    switches = "virtual output queues" if router.virtual_queues else router.switching
+    yield f"{result.hosts:,} hosts, {printable(result.traffic)} traffic, {switches}{length}."
     yield f"Throughput is in flits per host per cycle, and latency in cycles of {result.cycle_ns:.3g} ns.\n"
     rows = [_cells(point) for point in points]
     used = [heading for heading in rows[0] if any(row[heading] != "-" for row in rows)]
@@ -44,6 +45,11 @@ def simulation_lines(result: Simulation) -> Iterator[str]:
     if points[0].classes:
         yield ""
         yield from aligned([["Class", "Share", "Offered", "Accepted", "Part", "Latency"], *_class_rows(points)], 1)
+    if result.jobs:
+        yield ""
+        yield from aligned(
+            [["Job", "Collective", "Nodes", "Time µs", "Gb/s", "Bandwidth"], *map(_job_row, result.jobs)], 2
+        )
     yield ""
     for point in points:
         if point.completion is not None:
@@ -63,6 +69,11 @@ def simulation_lines(result: Simulation) -> Iterator[str]:
         yield from simulation_lines(result.plain)
 
 
+def _job_row(job: JobResult) -> list[str]:
+    figures = fixed(job.completion_us, 2), fixed(job.gbps, 1), fixed(job.bandwidth, 3)
+    return [printable(job.id), job.collective, f"{job.nodes:,}", *figures]
+
+
 def _class_rows(points: Sequence[Point]) -> Iterator[list[str]]:
     for point in points:
         for each in point.classes:
@@ -77,14 +88,23 @@ def _csv(rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def points_csv(result: Simulation) -> str:
-    rows = [
+def _csv_rows(result: Simulation) -> list[dict[str, Any]]:
+    if result.jobs:
+        return [asdict(job) | {"id": printable(job.id)} for job in result.jobs]
+    return [
         {key: value for key, value in point.items() if key not in _NOT_IN_CSV}
         | {"busiest_link": point["busiest_link"]["use"]}
         | {f"{key}_{printable(c['name'])}": c[key] for c in point["classes"] for key in ("accepted", "latency")}
-        | ({"switches": "plain" if each is result.plain else "as given"} if result.plain else {})
+        for point in result.as_json()["points"]
+    ]
+
+
+def points_csv(result: Simulation) -> str:
+    """A row for each run, or for each job if there are jobs."""
+    rows = [
+        row | ({"switches": "plain" if each is result.plain else "as given"} if result.plain else {})
         for each in filter(None, (result, result.plain))
-        for point in each.as_json()["points"]
+        for row in _csv_rows(each)
     ]
     return _csv([rows[0], *(row.values() for row in rows)])
 

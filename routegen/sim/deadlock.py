@@ -7,12 +7,13 @@ import numpy as np
 from routegen.runtime.arrays import Array
 from routegen.sim.kernel.set_aside import SetAside, find_stops
 from routegen.sim.kernel.state import HOST, NONE, OUTPUT_BUFFER, TO_SWITCH
+from routegen.sim.kernel.virtual_queues import list_packets
 from routegen.sim.simulator import Simulator
 
 
 @dataclass(frozen=True)
 class FullBuffer:
-    """At the far end of a cable, unless it is an output buffer. Its head waits for the next of the cycle."""
+    """At the far end of a cable, unless it is an output buffer. Its packets wait for the next of the cycle."""
 
     leaves: str
     enters: str
@@ -31,12 +32,10 @@ def find_deadlock(simulator: Simulator, still_since: int) -> tuple[FullBuffer, .
     queues = simulator.state.queues
     index = np.flatnonzero((queues["head"] != NONE) & (queues["free"] <= still_since))
     index = index[simulator.state.ports["kind"][index // simulator.layout.width] != HOST]
-    index, waits = _waits(simulator, index)
-    cycle = _cycle(np.vstack(simulator.team.gather(waits)))
-    own = np.isin(waits[:, 0], cycle)
-    mine = {
-        name: _describe(simulator, at) for name, at in zip(waits[own, 0].tolist(), index[own].tolist(), strict=True)
-    }
+    waits, holders = (_virtual_waits if simulator.layout.router.virtual_queues else _waits)(simulator, index)
+    cycle = _cycle(waits)
+    own = holders[np.isin(holders[:, 0], cycle)].tolist()
+    mine = {name: _describe(simulator, at, flits) for name, at, flits in own}
     described = {name: buffer for part in simulator.team.gather(mine) for name, buffer in part.items()}
     return tuple(described[name] for name in cycle)
 
@@ -50,7 +49,10 @@ def _names(simulator: Simulator, port: Array, lane: Array) -> Array:
 
 
 def _waits(simulator: Simulator, index: Array) -> tuple[Array, Array]:
-    """The queues that lack credits or were told to stop, with rows of: name, that of the one ahead, need, own room."""
+    """The queues that lack credits or were told to stop.
+
+    For those of all ranks, rows of: name, that of the one ahead, need, own room. For this rank's: name, index, flits.
+    """
     state, layout, steering = simulator.state, simulator.layout, simulator.steering
     out, need, stop = state.queues["out"][index], state.queues["need"][index], np.full(len(index), NONE)
     starved = state.lanes["credits"][out] < need
@@ -60,8 +62,37 @@ def _waits(simulator: Simulator, index: Array) -> tuple[Array, Array]:
     index, out, need, stop = (each[starved | (stop != NONE)] for each in (index, out, need, stop))
     (port, lane), (out_port, out_lane) = np.divmod(index, layout.width), np.divmod(out, layout.width)
     ahead = _names(simulator, state.ports["peer"][out_port].astype(np.int64), out_lane) + stop + 1
-    room = layout.room(state.ports[port]) - state.queues["buffered"][index]
-    return index, np.c_[_names(simulator, port, lane), ahead, need, room]
+    names, flits = _names(simulator, port, lane), state.queues["buffered"][index]
+    waits = np.c_[names, ahead, need, layout.room(state.ports[port]) - flits]
+    return np.vstack(simulator.team.gather(waits)), np.c_[names, index, flits]
+
+
+def _virtual_waits(simulator: Simulator, index: Array) -> tuple[Array, Array]:
+    """As `_waits`, for virtual output queues, where one buffer's packets wait for several lanes.
+
+    A lane is stuck only if the buffer ahead stays too full when all has left it but what waits for stuck lanes. So the
+    other lanes are struck off until none is left to strike. Each buffer that remains then waits for one that does too.
+    """
+    state, layout, size = simulator.state, simulator.layout, simulator.layout.router.buffer_flits
+    starved = index[state.lanes["credits"][index] < state.queues["need"][index]]
+    held = np.empty((int(simulator.counters["used"]), 3), np.int64)
+    holder, out, flits = held[: list_packets(state, starved, held)].T
+    names, (port, lane) = _names(simulator, *np.divmod(holder, layout.width)), np.divmod(out, layout.width)
+    ahead = _names(simulator, state.ports["peer"][port].astype(np.int64), lane)
+    every = np.vstack(simulator.team.gather(np.c_[names, ahead, state.queues["need"][out], flits]))
+    buffers, numbers = np.unique(every[:, :2].ravel(), return_inverse=True)
+    (near, far), stuck = numbers.reshape(-1, 2).T, np.arange(len(every))
+    while True:
+        staying = np.bincount(near[stuck], every[stuck, 3], len(buffers)).astype(np.int64)
+        if (still := size - staying[far[stuck]] < every[stuck, 2]).all():
+            break
+        stuck = stuck[still]
+    stuck = stuck[np.lexsort((far[stuck], near[stuck]))]
+    stuck = stuck[np.diff(near[stuck], prepend=NONE) != 0]
+    own = np.flatnonzero(np.isin(names, every[stuck, 0]))
+    own = own[np.unique(names[own], return_index=True)[1]]
+    holders = np.c_[names[own], holder[own], staying[np.searchsorted(buffers, names[own])]]
+    return np.c_[every[stuck, :3], size - staying[near[stuck]]], holders
 
 
 def _cycle(waits: Array) -> list[int]:
@@ -77,10 +108,9 @@ def _cycle(waits: Array) -> list[int]:
     return [] if cycle[0] == nowhere else [int(each) for each in queue[cycle]]
 
 
-def _describe(simulator: Simulator, index: int) -> FullBuffer:
+def _describe(simulator: Simulator, index: int, flits: int) -> FullBuffer:
     port, lane = divmod(index, simulator.layout.width)
     kind, (near, far) = simulator.state.ports[port]["kind"], simulator.layout.cable(port)
-    flits = int(simulator.state.queues[index]["buffered"])
     if kind == OUTPUT_BUFFER:
         return FullBuffer(near, far, lane, flits, "output")
     return FullBuffer(far, near, lane, flits, "input" if kind == TO_SWITCH else "set-aside")

@@ -43,11 +43,17 @@ class GridNetwork:
             return 1
         if router.set_aside:
             raise InputError("set-aside queues would fill a ring's bubble; `generate` the torus as a file to try them")
-        if not router.wormhole and (router.output_flits or router.buffer_flits) < 2 * router.packet_flits:
+        if router.wormhole or router.virtual_queues:
+            return 2  # a packet that waited for a bubble would hold up the ring's own, so there is a dateline
+        if (router.output_flits or router.buffer_flits) < 2 * router.packet_flits:
             raise InputError("bubble flow control on a torus needs buffers that hold two packets")
-        return 1 + router.wormhole
+        return 1
 
     def routes(self, router: Router, classes: bool) -> GridRoutes:
+        if classes and self.lanes(router) > 1:
+            raise InputError(
+                "a class has one lane, and this torus needs two; use single queues, or `generate` it as a file"
+            )
         return GridRoutes(self.axes, self._axis_of_bit, self._axis_of_port, self.lanes(router) > 1)
 
     def first_port(self, switches: Array) -> Array:

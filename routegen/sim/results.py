@@ -29,6 +29,19 @@ class LinkUse:
 
 
 @dataclass(frozen=True)
+class JobResult:
+    """One job's collective operation. The figures are `None` if it sends nothing, or a deadlock stopped it."""
+
+    id: str
+    nodes: int
+    collective: str
+    completion: float | None
+    completion_us: float | None
+    bandwidth: float | None  # what its busiest port sent over that time, as a share of its usual port's line rate
+    gbps: float | None
+
+
+@dataclass(frozen=True)
 class Point:
     """One run. An error is half the width of a 95% confidence interval. A latency is `None` if nothing arrived."""
 
@@ -73,6 +86,7 @@ class Simulation:
     cycle_ns: float
     seconds: float  # of the runs, without compiling; the one thing that the seed does not fix
     plain: "Simulation | None" = None  # the same with plain switches, if they were compared
+    jobs: tuple[JobResult, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
         data = asdict(replace(self, plain=None, points=tuple(replace(point, links=()) for point in self.points)))

@@ -13,6 +13,7 @@ from routegen.runtime.limits import MAX_TICKS
 from routegen.sim.arbitration import Arbitration
 from routegen.sim.deadlock import FullBuffer, find_deadlock
 from routegen.sim.deliveries import BATCHES, Deliveries, batch_error
+from routegen.sim.job_rounds import JobRounds
 from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH
 from routegen.sim.network import Network
 from routegen.sim.results import ClassPoint, LinkUse, Point
@@ -50,15 +51,16 @@ class _Observed(NamedTuple):
     deadlock: tuple[FullBuffer, ...]
 
 
-def run(setup: Setup, workload: Workload) -> Point:
+def run(setup: Setup, workload: Workload, jobs: JobRounds | None = None) -> Point:
     """Simulate one workload: for the set time in an open loop, or until all is delivered in a closed one."""
-    team = mpi.team() if mpi.team().size <= setup.network.switches else mpi.ALONE
+    # The end of a job's round reaches all its hosts at once, so no MPI rank could run ahead of another.
+    team = mpi.team() if mpi.team().size <= setup.network.switches and not jobs else mpi.ALONE
     network, closed = setup.network, workload.message is not None
     start, end = (
         (0, MAX_TICKS) if closed else (setup.warmup * network.ticks, (setup.warmup + setup.cycles) * network.ticks)
     )
-    deliveries = Deliveries(start, end, network.ticks, len(workload.streams), network.hosts)
-    simulator = Simulator(network, setup.router, workload, setup.arbitration, team, deliveries.add)
+    deliveries = Deliveries(start, end, network.ticks, jobs.groups if jobs else len(workload.streams), network.hosts)
+    simulator = Simulator(network, setup.router, workload, setup.arbitration, team, deliveries.add, jobs)
     observed = _until_delivered(simulator, deliveries) if closed else _for_a_time(simulator, start, end)
     deliveries.join(team)
     return _point(setup, workload, simulator, deliveries, observed)

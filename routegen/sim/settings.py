@@ -1,13 +1,15 @@
 """What a user may set about the simulated switches and traffic classes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LANES
 
 SWITCHING = ("cut-through", "wormhole")
+QUEUES = ("single", "virtual")
 _RANGES = {
     "packet_flits": (1, 4096),
     "buffer_flits": (1, 1 << 20),
@@ -45,6 +47,9 @@ class Router:
 
     Delays are in cycles. A cycle is the time of one flit on the commonest host cable.
 
+    The defaults make a small switch with one queue at each input, as in textbooks. `Router.infiniband` makes the one
+    that fabrics and bundles are simulated with.
+
     Parameters
     ----------
     switching : {"cut-through", "wormhole"}, default "cut-through"
@@ -67,11 +72,13 @@ class Router:
         VLs for adaptive routing. The routing's own become the escape lanes.
     set_aside : int, default 0
         Queues for congested flows, for each VL of each input.
+    queues : {"single", "virtual"}, default "single"
+        Whether the packets in an input's buffer wait in one queue, or in a virtual queue for each output.
 
     Raises
     ------
     InputError
-        If a value is out of range, a buffer is too small, or more than one of the last three is set.
+        If a value is out of range, a buffer is too small, or more than one of the last four is set.
 
     Examples
     --------
@@ -90,12 +97,20 @@ class Router:
     output_flits: int = 0
     adaptive_lanes: int = 0
     set_aside: int = 0
+    queues: str = "single"
 
     def __post_init__(self) -> None:
         if self.switching not in SWITCHING:
             raise InputError(f"switching is {' or '.join(SWITCHING)}, not {self.switching!r}")
-        for field in fields(self)[1:]:
-            require_whole(field.name, getattr(self, field.name), *_RANGES[field.name])
+        if self.queues not in QUEUES:
+            raise InputError(f"queues are {' or '.join(QUEUES)}, not {self.queues!r}")
+        for name, limits in _RANGES.items():
+            require_whole(name, getattr(self, name), *limits)
+        if self.virtual_queues and (self.wormhole or self.output_flits or self.adaptive_lanes or self.set_aside):
+            raise InputError(
+                "wormhole switching, output buffers, adaptive lanes and set-aside queues need single queues, "
+                "not virtual ones"
+            )
         if sum(map(bool, (self.output_flits, self.adaptive_lanes, self.set_aside))) > 1:
             raise InputError("output buffers, adaptive lanes and set-aside queues are three kinds of switch; pick one")
         if self.wormhole and (self.output_flits or self.set_aside):
@@ -111,14 +126,39 @@ class Router:
         if self.set_aside and self.buffer_flits < 2 * self.packet_flits:
             raise InputError("set-aside queues need buffers of two packets, as a queue of one shows no congestion")
 
+    @classmethod
+    def infiniband(cls, **changes: Any) -> "Router":
+        """Make a switch like InfiniBand's: virtual output queues, packets of 4,096 bytes, and 128 KiB for each VL.
+
+        Parameters
+        ----------
+        **changes
+            Any of the parameters of `Router`.
+
+        Returns
+        -------
+        Router
+
+        Examples
+        --------
+        >>> router = routegen.Router.infiniband(link_delay=5)
+        >>> router.queues, router.packet_flits * router.flit_bytes, router.buffer_flits // router.packet_flits
+        ('virtual', 4096, 32)
+        """
+        return cls(**{"queues": "virtual", "packet_flits": 16, "buffer_flits": 512, **changes})
+
+    @property
+    def virtual_queues(self) -> bool:
+        return self.queues == "virtual"
+
     @property
     def wormhole(self) -> bool:
         return self.switching == "wormhole"
 
     @property
     def plain(self) -> "Router":
-        """The same switch with input buffers only, and static routes."""
-        return replace(self, output_flits=0, adaptive_lanes=0, set_aside=0)
+        """The same switch with one queue for each VL of each input, no other buffers, and static routes."""
+        return replace(self, output_flits=0, adaptive_lanes=0, set_aside=0, queues="single")
 
     @property
     def set_aside_flits(self) -> int:

@@ -5,11 +5,11 @@ lookahead, and then swaps events with its neighbours.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from routegen.runtime.arrays import Records
+from routegen.runtime.arrays import Array, Records
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LANES, MAX_TICKS
 from routegen.runtime.mpi import Team
@@ -24,10 +24,14 @@ from routegen.sim.kernel.routes import GridRoutes
 from routegen.sim.kernel.set_aside import ROOT, SetAside
 from routegen.sim.kernel.state import HOST, NONE, Rules, State
 from routegen.sim.kernel.steering import InputBuffered, OutputBuffered, Steering
+from routegen.sim.kernel.virtual_queues import VirtualQueues
 from routegen.sim.network import Network
 from routegen.sim.partition import Layout
 from routegen.sim.settings import Router
 from routegen.sim.workload import Workload, make_sources
+
+if TYPE_CHECKING:
+    from routegen.sim.job_rounds import JobRounds
 
 _SENDS_PER_CALL = 1 << 20  # few enough for Ctrl-C to answer
 _LOG = 1 << 15
@@ -36,7 +40,10 @@ _LONGEST_DELAY = 1 << 16
 
 
 class Simulator:
-    """`on_deliveries` is given each batch of `DELIVERY` records. Some are from a few cycles ahead of the clock."""
+    """`on_deliveries` is given each batch of `DELIVERY` records. Some are from a few cycles ahead of the clock.
+
+    `jobs` take the place of the workload's streams.
+    """
 
     def __init__(
         self,
@@ -46,14 +53,15 @@ class Simulator:
         arbitration: Arbitration | None,
         team: Team,
         on_deliveries: Callable[[Records], None],
+        jobs: "JobRounds | None" = None,
     ) -> None:
-        groups, escape_lanes = len(workload.streams), network.lanes(router)
+        groups, escape_lanes = jobs.groups if jobs else len(workload.streams), network.lanes(router)
         lanes = groups if arbitration else escape_lanes + router.adaptive_lanes
         if router.adaptive_lanes and lanes > MAX_LANES:
             raise InputError(
                 f"the routing has {escape_lanes} lanes, and with the adaptive ones that is over {MAX_LANES}"
             )
-        self.team, self.on_deliveries, self.ticks = team, on_deliveries, network.ticks
+        self.team, self.on_deliveries, self.ticks, self.jobs = team, on_deliveries, network.ticks, jobs
         self.routes = network.routes(router, arbitration is not None)
         self.layout = layout = Layout(network, router, max(lanes, groups + bool(workload.broadcast)), team)
         self.rules = Rules(
@@ -62,17 +70,20 @@ class Simulator:
             int(router.packet_flits),
             int(router.buffer_flits),
             1 if router.wormhole else int(router.packet_flits),
-            isinstance(self.routes, GridRoutes) and bool(self.routes.axes["wraps"].any()) and not router.wormhole,
+            isinstance(self.routes, GridRoutes) and bool(self.routes.axes["wraps"].any()) and not self.routes.datelines,
             int(router.packet_gap) * network.ticks,
             network.ticks,
             network.hosts,
             groups,
+            arbitration is not None,
             workload.message is not None,
             bool(workload.to_self),
             float(workload.broadcast),
         )
         ports, hosts = layout.ports()
-        sources, rows, self.offer = make_sources(workload, router, hosts, network.ticks, team)
+        sources, rows, self.offer = (
+            jobs.idle_sources(hosts) if jobs else make_sources(workload, router, hosts, network.ticks, team)
+        )
         sources["port"] = np.repeat(np.flatnonzero(ports["kind"] == HOST), groups)
         self.state = self._empty_state(ports, sources, rows)
         self.steering = self._steering(router, escape_lanes)
@@ -82,10 +93,17 @@ class Simulator:
         self.neighbours = np.unique(layout.rank_of(ports["peer"][border])).tolist()
         quickest = np.minimum(ports["delay"][border], ports["credit_delay"][border]).min(initial=MAX_TICKS)
         self.lookahead = int(min(team.gather(quickest)))  # no rank can affect another sooner
-        started = 0
-        while started < len(sources):
+        self._start(np.arange(len(sources)))
+        self._start_next_rounds()
+
+    def _start(self, sources: Array) -> None:
+        while len(sources):
             self._make_room()
-            started = start(self.state, self.rules, self.routes, self.steering, started)
+            sources = sources[start(self.state, self.rules, self.routes, self.steering, sources) :]
+
+    def _start_next_rounds(self) -> None:
+        for sources in self.jobs.next_rounds(self.state) if self.jobs else ():
+            self._start(sources)
 
     def _empty_state(self, ports: Records, sources: Records, rows: Records) -> State:
         longest = max(self.team.gather(max(int(ports[name].max(initial=1)) for name in ("delay", "credit_delay"))))
@@ -106,10 +124,13 @@ class Simulator:
             np.empty(_LOG, records.DELIVERY),
             np.empty(4 * MARGIN, records.RANK_MESSAGE),
             np.zeros(self.rules.lanes, np.int32),
+            np.zeros(len(self.jobs) if self.jobs else 1, np.int64),
             counters,
         )
 
     def _steering(self, router: Router, escape_lanes: int) -> Steering:
+        if router.virtual_queues:
+            return VirtualQueues()
         if router.adaptive_lanes:
             return Adaptive(
                 escape_lanes, isinstance(self.routes, GridRoutes), np.zeros(len(self.state.ports), np.int32)
@@ -136,6 +157,7 @@ class Simulator:
                 stop_if_abandoned()
                 self._make_room()
                 advance(self.state, self.rules, self.routes, self.steering, self.arbiter, until)
+                self._start_next_rounds()
             if self.neighbours:
                 self._exchange()
         self._hand_over_log()

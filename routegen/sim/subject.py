@@ -1,6 +1,7 @@
 """What there is to simulate: tables, or a shape."""
 
 from pathlib import Path
+from typing import Any
 
 from routegen.bundle.sources import read_sides
 from routegen.fabric import Fabric
@@ -11,6 +12,7 @@ from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 from routegen.sim.grid_network import GridNetwork
 from routegen.sim.network import Network
+from routegen.sim.settings import Router
 from routegen.sim.table_network import TableNetwork
 
 Subject = Routing | Fabric | GridNetwork | Source
@@ -18,9 +20,25 @@ Subject = Routing | Fabric | GridNetwork | Source
 _FROM_COORDINATES = ("mesh", "torus", "hypercube")
 
 
+def _is_shape(text: str) -> bool:
+    return ":" in text and "/" not in text and not Path(text).exists()
+
+
+def usual_router(subject: Subject, **settings: Any) -> Router:
+    """InfiniBand's switch for a fabric, and the small one for coordinates or where the settings need single queues."""
+    is_grid = isinstance(subject, GridNetwork) or (
+        isinstance(subject, str) and _is_shape(subject) and parse_shape(subject)[0] in _FROM_COORDINATES
+    )
+    special = settings.get("switching") == "wormhole" or any(
+        map(settings.get, ("output_flits", "adaptive_lanes", "set_aside"))
+    )
+    queues = settings.get("queues", "single" if is_grid or special else "virtual")
+    return Router.infiniband(**settings) if queues == "virtual" else Router(**settings)
+
+
 def network_of(subject: Subject, dump: Source | None, rate: str | None, cable_delays: Source | None) -> Network:
     """A fabric without tables, and a shape without coordinates, are routed by the default engine."""
-    if isinstance(subject, str) and ":" in subject and "/" not in subject and not Path(subject).exists():
+    if isinstance(subject, str) and _is_shape(subject):
         name, sizes = parse_shape(subject)
         if name in _FROM_COORDINATES:
             sizes = (2,) * min(sizes[0], 64) if name == "hypercube" else sizes

@@ -7,19 +7,24 @@ from functools import cache
 from typing import TypeVar
 
 from routegen.formats.files import Source
+from routegen.formats.squeue import jobs_from
 from routegen.progress import steps
+from routegen.routing.collectives import Collective
 from routegen.routing.demand import Traffic
+from routegen.routing.jobs import Job
 from routegen.runtime.compiled import stopwatch
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_TICKS
 from routegen.runtime.mpi import spread_over_ranks, team
 from routegen.sim.arbitration import Arbitration, TrafficClass
 from routegen.sim.deliveries import BATCHES
+from routegen.sim.job_rounds import JobRounds
 from routegen.sim.network import Network
 from routegen.sim.results import Point, Simulation
 from routegen.sim.run import Setup, run
 from routegen.sim.settings import Router, checked_loads, require_whole
-from routegen.sim.subject import Subject, network_of
+from routegen.sim.subject import Subject, network_of, usual_router
+from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import pattern_named, pattern_of
 from routegen.sim.workload import Stream, Workload
 
@@ -46,6 +51,8 @@ def simulate(
     seed: int = 1,
     find_saturation: bool = False,
     message: float | None = None,
+    jobs: Source | Iterable[Job] | None = None,
+    collective: str | None = None,
     broadcast: float = 0.0,
     classes: Sequence[TrafficClass | str] = (),
     to_self: bool = False,
@@ -70,16 +77,23 @@ def simulate(
     loads : float or iterable of float, optional
         What the busiest host offers, as a share of line rate. Each load is one run.
     router : Router, optional
-        The switches' buffers, delays and kind.
+        The switches' buffers, delays and kind. By default ``Router.infiniband()``, or ``Router()`` for a mesh, torus or
+        hypercube shape.
     cycles, warmup : int, optional
-        The cycles to measure in each run, and those to skip first. By default 10,000, fewer on large networks, and a
-        fifth of that. They do not apply with `message`.
+        The cycles to measure in each run, and those to skip first. By default the time of 1,250 packets, less on large
+        networks, and a fifth of that. They do not apply with `message`.
     seed : int, default 1
         The same seed gives the same results.
     find_saturation : bool, default False
         Search for the saturation point although `loads` are given.
     message : float, optional
         Each host sends so many bytes as fast as it can, and the run lasts until all have arrived.
+    jobs : path or iterable of Job, optional
+        In place of `traffic`, all these jobs run a collective operation at once. `message` is the vector of a ring or
+        of halving-doubling, and what each partner gets of an all-to-all.
+    collective : str, optional
+        ``"ring"``, ``"ring:STRIDE"``, ``"halving-doubling"`` or ``"all-to-all"``. By default each job runs the first
+        pattern that it declares, or else a ring.
     broadcast : float, default 0
         The share of messages that go to all hosts.
     classes : sequence of TrafficClass or str, optional
@@ -89,7 +103,7 @@ def simulate(
     links : bool, default False
         Record the use of every cable in each point's `links`.
     compare : bool, default False
-        Run once more with plain switches (input buffers and static routes), and put the result in `plain`.
+        Run once more with plain switches (single input queues and static routes), and put the result in `plain`.
     dump : path, optional
         The fabric that bare tables belong to.
     rate : str, optional
@@ -101,6 +115,7 @@ def simulate(
     -------
     Simulation
         Its `points` hold one result for each load. `deadlock` lists a cycle of full buffers, if one formed.
+        `jobs` has each job's `id`, `completion` and `bandwidth`.
 
     Raises
     ------
@@ -114,16 +129,34 @@ def simulate(
     (0.2, False)
     >>> routegen.simulate("mesh:2", message=512).points[0].completion
     11.0
+    >>> job = routegen.Job("17", ("host00000", "host00001", "host00002", "host00003"))
+    >>> round(routegen.simulate("fattree2:2x2", jobs=[job], message=1e6).jobs[0].bandwidth, 2)
+    0.99
     """
-    router = router or Router()
+    router = router or usual_router(subject)
     given = None if loads is None else checked_loads(loads)
     arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
     _check(router, given, find_saturation, message, broadcast, arbitration)
+    _check_jobs(jobs is not None, collective, message, traffic != "uniform" or bool(classes) or to_self)
+    operation = Collective.parse(collective) if collective else None
     if compare and router == router.plain:
-        raise InputError("there is nothing to compare: add adaptive lanes, set-aside queues or output buffers")
+        raise InputError(
+            "there is nothing to compare: add virtual queues, adaptive lanes, set-aside queues or output buffers"
+        )
     require_whole("the seed", seed, 0, 2**63)
     network = network_of(subject, dump, rate, cable_delays)
     setup = Setup(network, router, arbitration, *_duration(network, router, warmup, cycles), links)
+    if jobs is not None and message is not None:
+        if not isinstance(network, TableNetwork):
+            raise InputError("the hosts of this shape have no names for jobs to use; `generate` it as a file")
+        listed = jobs_from(jobs, network.fabric)
+        return _compared(
+            setup,
+            compare,
+            lambda setup: _run_jobs(
+                setup, JobRounds(network, listed, operation, message, setup.router), Workload((), int(seed), message)
+            ),
+        )
     kinds = arbitration.classes if arbitration else (TrafficClass("all", 1),)
     pattern = cache(lambda text: pattern_named(text, network, seed))
     if isinstance(traffic, Traffic):
@@ -142,11 +175,12 @@ def simulate(
         given = [1.0]
     elif given is None and network.hosts > _LARGE and not find_saturation:
         given = [_LARGE_LOAD]
-    result = _sweep(setup, workload, given, find_saturation, label)
-    if compare:
-        plain = _sweep(replace(setup, router=router.plain), workload, given, find_saturation, label)
-        return replace(result, plain=plain)
-    return result
+    return _compared(setup, compare, lambda setup: _sweep(setup, workload, given, find_saturation, label))
+
+
+def _compared(setup: Setup, compare: bool, simulation: Callable[[Setup], Simulation]) -> Simulation:
+    result = simulation(setup)
+    return replace(result, plain=simulation(replace(setup, router=setup.router.plain))) if compare else result
 
 
 def _sweep(
@@ -161,8 +195,26 @@ def _sweep(
         if loads is None:
             loads = sorted({min(float(f"{share * (saturation or 1 / 64):.3g}"), 1.0) for share in _SWEEP})
         points, seconds = run_all(loads), elapsed()
-    deadlocked = sorted((point for point in points + probes if point.deadlock), key=lambda point: point.offered or 0)
-    is_open = any_load.message is None
+    return _result(setup, any_load, traffic, seconds, points, probes, saturation)
+
+
+def _run_jobs(setup: Setup, jobs: JobRounds, workload: Workload) -> Simulation:
+    with stopwatch() as elapsed:
+        point, seconds = run(setup, workload, jobs), elapsed()
+    return replace(_result(setup, workload, jobs.label, seconds, [point]), jobs=tuple(jobs.results(setup.cycle_ns)))
+
+
+def _result(
+    setup: Setup,
+    workload: Workload,
+    traffic: str,
+    seconds: float,
+    points: Sequence[Point],
+    probes: Sequence[Point] = (),
+    saturation: float | None = None,
+) -> Simulation:
+    deadlocked = sorted((each for each in (*points, *probes) if each.deadlock), key=lambda each: each.offered or 0)
+    is_open = workload.message is None
     return Simulation(
         points=tuple(points),
         saturation=saturation,
@@ -173,7 +225,7 @@ def _sweep(
         router=setup.router,
         cycles=setup.cycles if is_open else None,
         warmup=setup.warmup if is_open else None,
-        seed=any_load.seed,
+        seed=workload.seed,
         cycle_ns=setup.cycle_ns,
         seconds=seconds,
     )
@@ -207,12 +259,24 @@ def _check(
         raise InputError("traffic classes are InfiniBand's: cut-through, on static routes, without broadcast trees")
 
 
+def _check_jobs(has_jobs: bool, collective: str | None, message: float | None, has_traffic: bool) -> None:
+    if collective and not has_jobs:
+        raise InputError("a collective needs jobs to run it")
+    if has_jobs and message is None:
+        raise InputError("jobs need the size of their message, in bytes")
+    if has_jobs and has_traffic:
+        raise InputError("jobs bring their own traffic, so they take no pattern, no classes and no sending to oneself")
+
+
 def _duration(network: Network, router: Router, warmup: int | None, cycles: int | None) -> tuple[int, int]:
     """By default, large networks run for less time, as their many hosts give as many samples."""
     crossing = math.ceil(router.zero_load_latency(network.diameter))
     if cycles is None:
-        usual = _USUAL_CYCLES * max(router.packet_flits // Router.packet_flits, 1)
-        fewest = _FEWEST_CYCLES if network.hosts <= _LARGE else BATCHES
+        longer = max(router.packet_flits // Router.packet_flits, 1)
+        usual, fewest = (
+            _USUAL_CYCLES * longer,
+            _FEWEST_CYCLES * (longer if router.virtual_queues else 1) if network.hosts <= _LARGE else BATCHES,
+        )
         cycles = max(min(usual, usual * _USUAL_HOSTS // network.hosts), 2 * crossing, fewest)
     longest = MAX_TICKS // network.ticks
     require_whole("cycles", cycles, BATCHES, longest // 2)

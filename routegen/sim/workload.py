@@ -12,7 +12,7 @@ from routegen.sim.settings import Router
 from routegen.sim.traffic import Pattern
 
 _ENDLESS = 1 << 62
-_MOST_PACKETS = 1 << 31
+MOST_PACKETS = 1 << 31  # from one host
 
 
 class Stream(NamedTuple):
@@ -116,7 +116,7 @@ def _senders(amounts: Floats, team: Team) -> float:
     return _sum(amounts / _highest(amounts, team), team)
 
 
-def _packetised(payload: Floats, router: Router) -> tuple[Floats, Floats]:
+def packetised(payload: Floats, router: Router) -> tuple[Floats, Floats]:
     """For messages of so many flits: their packets, and the flits of the last one."""
     flits = np.ceil(payload * (1 - 1e-12))  # a rounding error must not add a flit
     packets = np.ceil(flits / router.packet_flits)
@@ -152,13 +152,13 @@ def _fill(sources: Records, stream: Stream, workload: Workload, router: Router, 
     # In order, each destination gets a message. Else a host has one, no longer for its being a destination itself.
     each = amount * (workload.message / router.flit_bytes)
     payload = np.bincount(owner, each * (choices if in_order else np.maximum(others, 1)), len(hosts)).astype(float)
-    message_packets, last_flits = _packetised(each if in_order else payload[owner], router)
+    message_packets, last_flits = packetised(each if in_order else payload[owner], router)
     if in_order:
         rows["weight"] = message_packets * choices
     total = _link_rows(sources, rows, owner)
-    packets = total if in_order else _packetised(payload, router)[0]
-    if not (most := _highest(packets, team) * flows.rounds) <= _MOST_PACKETS:
-        raise InputError(f"a host would send {most:.3g} packets, and the limit is {_MOST_PACKETS:,}")
+    packets = total if in_order else packetised(payload, router)[0]
+    if not (most := _highest(packets, team) * flows.rounds) <= MOST_PACKETS:
+        raise InputError(f"a host would send {most:.3g} packets, and the limit is {MOST_PACKETS:,}")
     if not most:
         raise InputError(f"a message of {workload.message:g} bytes is too small to send")
     rows["message_packets"], rows["last_flits"] = np.maximum(message_packets, 1), np.maximum(last_flits, 1)

@@ -17,8 +17,9 @@ from tests.support.adaptive_twin import AdaptiveTwin
 from tests.support.fabrics import random_fabric, seeds, shortest_paths
 from tests.support.flit_by_flit import Packet, Twin
 from tests.support.simulation import watched
+from tests.support.virtual_queue_twin import VirtualQueueTwin
 
-KINDS = ("cut-through", "wormhole", "output-buffered")
+KINDS = ("cut-through", "wormhole", "output-buffered", "virtual queues")
 
 
 def random_router(rng, kind, packets=1):
@@ -33,10 +34,15 @@ def random_router(rng, kind, packets=1):
         credit_delay=rng.randint(0, 2),
         packet_gap=rng.randint(0, 2),
         output_flits=(least + rng.randint(0, 9)) * (kind == "output-buffered"),
+        queues="virtual" if kind == "virtual queues" else "single",
     )
 
 
-def table_twin(network, router, delays=None, twin=Twin, **more):
+def twin_of(router):
+    return VirtualQueueTwin if router.virtual_queues else Twin
+
+
+def table_twin(network, router, delays=None, twin=None, **more):
     routing, fabric, ticks = network.routing, network.routing.fabric, network.ticks
     ends, channels, hosts = fabric.endpoints, fabric.channels, network.endpoints
 
@@ -56,7 +62,7 @@ def table_twin(network, router, delays=None, twin=Twin, **more):
         return goes, sl if routing.sl2vl is None else routing.sl2vl[switch, came, goes, sl], 1
 
     attached = [(ends.switch[host], ends.exit[host], period(ends.gbps[host])) for host in hosts]
-    return twin(cables, attached, route, level, network.lanes(router), router, ticks, **more)
+    return (twin or twin_of(router))(cables, attached, route, level, network.lanes(router), router, ticks, **more)
 
 
 def with_random_lanes(routing, rng):
@@ -113,11 +119,11 @@ def test_both_deadlock_with_the_same_packets_delivered(kind, seed):
     assert table_twin(network, router).run(everything, patience=300) == delivered
 
 
-def grid_twin(sizes, wraps, router, twin=Twin, **more):
+def grid_twin(sizes, wraps, router, twin=None, **more):
     """Ports are numbered as the simulator's, since that is the order of its round robin."""
     count, first = math.prod(sizes), np.cumsum([0, *(min(size - 1, 2) for size in sizes)])
     place = [np.unravel_index(node, sizes, order="F") for node in range(count)]
-    cables, axis_of = {}, {}
+    cables, axis_of, datelines = {}, {}, router.wormhole or router.virtual_queues
     for node in range(count):
         for axis, size in enumerate(sizes):
             for down, step in enumerate((1, -1)[: size - 1]):
@@ -135,12 +141,12 @@ def grid_twin(sizes, wraps, router, twin=Twin, **more):
                 ring, up = wraps and size > 2, (there - here) % size
                 down = (up, here % 2) > (size - up, 0) if ring else there < here and size > 2
                 crosses = ring and down != (there < here)
-                bubble = ring and not router.wormhole and axis_of.get(came) != axis
-                return first[axis] + down, int(crosses and router.wormhole), 1 + bubble
+                bubble = ring and not datelines and axis_of.get(came) != axis
+                return first[axis] + down, int(crosses and datelines), 1 + bubble
         return first[-1], 0, 1
 
     hosts = [(node, first[-1], 1) for node in range(count)]
-    return twin(cables, hosts, route, lambda *_: 0, 1 + (wraps and router.wormhole), router, 1, **more)
+    return (twin or twin_of(router))(cables, hosts, route, lambda *_: 0, 1 + (wraps and datelines), router, 1, **more)
 
 
 @pytest.mark.parametrize("kind", KINDS)

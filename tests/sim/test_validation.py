@@ -1,6 +1,7 @@
 """The simulator against figures that it did not make."""
 
 import random
+from dataclasses import asdict
 
 import networkx as nx
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import assume, given
 import routegen
 from routegen.analysis.walk import Counted, walk_tables
 from routegen.sim.grid_network import GridNetwork
-from routegen.sim.settings import SWITCHING, Router
+from routegen.sim.settings import Router
 from routegen.sim.table_network import TableNetwork
 from tests.support.fabrics import random_fabric, seeds, shortest_paths
 from tests.support.opensm import Subnet
@@ -41,7 +42,15 @@ def test_a_meshs_own_tables_agree_with_booksim_too():
 
 
 @pytest.mark.parametrize(
-    "kind", [{}, {"switching": "wormhole"}, {"output_flits": 20}, {"adaptive_lanes": 2}, {"set_aside": 1}]
+    "kind",
+    [
+        {},
+        {"switching": "wormhole"},
+        {"output_flits": 20},
+        {"adaptive_lanes": 2},
+        {"set_aside": 1},
+        {"queues": "virtual"},
+    ],
 )
 def test_zero_load_latency_is_the_closed_form(kind):
     router, grid = Router(packet_flits=5, switch_delay=2, link_delay=3, **kind), nx.grid_graph((4, 5))
@@ -60,7 +69,7 @@ def test_a_lone_link_is_a_geo_d_1_queue():
 
 
 @pytest.mark.parametrize("shape", ["torus:6x5", "fattree3:6x6x1", "dragonfly:4x2", "random:20x4", "torus:9"])
-@pytest.mark.parametrize("kind", [{}, {"switching": "wormhole"}, {"output_flits": 64}])
+@pytest.mark.parametrize("kind", [{}, {"switching": "wormhole"}, {"output_flits": 64}, asdict(Router.infiniband())])
 def test_serving_every_host_never_beats_the_load_bound(shape, kind):
     routing = routegen.route(routegen.fail(routegen.generate(shape, hosts=3), cables=1))
     bound = (len(routing.fabric.hosts) - 1) / routegen.measure(routing).max_load
@@ -94,8 +103,8 @@ def test_a_slow_cable_limits_throughput_and_sets_the_units():
     assert found.points[0].busiest_link.use == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("switching", SWITCHING)
-def test_opensms_minhop_deadlocks_a_ring_in_a_loop_that_verify_reports(opensm, tmp_path, switching):
+@pytest.mark.parametrize("router", [Router(), Router("wormhole"), Router.infiniband()])
+def test_opensms_minhop_deadlocks_a_ring_in_a_loop_that_verify_reports(opensm, tmp_path, router):
     fabric = routegen.generate("torus:7", hosts=2)
     with Subnet(fabric, tmp_path) as subnet:
         subnet.keep_lids()
@@ -103,14 +112,16 @@ def test_opensms_minhop_deadlocks_a_ring_in_a_loop_that_verify_reports(opensm, t
     routing = routegen.read_tables(fabric, tmp_path / "opensm-lfts.dump")
     reported = [{(step.leaves, step.enters) for step in finding.cycle} for finding in routegen.verify(routing).findings]
     deadlocked = [
-        {(each.leaves, each.enters) for each in routegen.simulate(routing, t, 1, router=Router(switching)).deadlock}
+        {(each.leaves, each.enters) for each in routegen.simulate(routing, t, 1, router=router).deadlock}
         for t in ("uniform", "shift:6", "shift:-6")
     ]
     assert all(cycle in reported for cycle in deadlocked)
     assert deadlocked[1] != deadlocked[2]
 
 
-@pytest.mark.parametrize("kind", [{}, {"switching": "wormhole", "buffer_flits": 3}, {"set_aside": 2}])
+@pytest.mark.parametrize(
+    "kind", [{}, {"switching": "wormhole", "buffer_flits": 3}, {"set_aside": 2}, {"queues": "virtual"}]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_each_wait_of_a_deadlock_is_a_dependency_that_the_verifier_knows(kind, seed):
     routing = shortest_paths(routegen.generate("torus:6x5", hosts=3), seed)
@@ -129,6 +140,7 @@ def test_each_wait_of_a_deadlock_is_a_dependency_that_the_verifier_knows(kind, s
     "kind",
     [
         {"buffer_flits": 8},
+        {"queues": "virtual", "buffer_flits": 8},
         {"switching": "wormhole", "buffer_flits": 2},
         {"output_flits": 8, "buffer_flits": 8},
         {"set_aside": 2, "buffer_flits": 16},

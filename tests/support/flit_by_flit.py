@@ -123,8 +123,7 @@ class Twin:
                 wishes[lane].append((buffer, room))
 
         def winner(lane):
-            able = [buffer for buffer, room in wishes[lane] if self.can_send(buffer, lane, room, now)]
-            return min(able, key=lambda buffer: (buffer.order <= lane.last, buffer.order), default=None)
+            return self.pick(lane, wishes[lane], now)
 
         for lane in self.staged.values():
             while buffer := winner(lane):
@@ -139,6 +138,13 @@ class Twin:
                     assert buffer is order[0].owner, "a packet under cut-through never breaks"
                 if buffer:
                     self.send(buffer, lane, now)
+
+    def pick(self, lane, wishes, now):
+        able = [buffer for buffer, room in wishes if self.can_send(buffer, lane, room, now)]
+        return min(able, key=lambda buffer: (buffer.order <= lane.last, buffer.order), default=None)
+
+    def store(self, buffer, flit):
+        buffer.flits.append(flit)
 
     def take(self, buffer, now):
         if buffer.feeder:
@@ -167,7 +173,7 @@ class Twin:
         link.busy, link.turn, lane.owner = now + link.period, link.lanes.index(lane), buffer
         if lane.buffer:
             lane.credits.popleft()
-            lane.buffer.flits.append((packet, index, now + link.delay))
+            self.store(lane.buffer, (packet, index, now + link.delay))
         if index == self.flits(packet) - 1:
             buffer.free = lane.free = link.busy + self.router.packet_gap * self.ticks
             lane.owner, lane.last, link.turn = None, buffer.order, link.turn + 1

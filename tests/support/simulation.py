@@ -5,6 +5,7 @@ import numpy as np
 from routegen.runtime.mpi import ALONE
 from routegen.sim.deadlock import find_deadlock
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, TO_HOST
+from routegen.sim.kernel.virtual_queues import list_packets
 from routegen.sim.simulator import Simulator
 from routegen.sim.traffic import pattern_named
 from routegen.sim.workload import Stream, Workload
@@ -36,6 +37,17 @@ def watched(network, router, traffic="uniform", load=0.5, seed=1, each=8, arbitr
     return delivered, (), simulator
 
 
+def buffered(simulator):
+    """The flits in each input's buffer."""
+    state = simulator.state
+    if not simulator.layout.router.virtual_queues:
+        return state.queues["buffered"]
+    found = np.empty((len(state.packets), 3), np.int64)
+    lanes = np.flatnonzero(state.ports["kind"][state.queues["port"]] != HOST)
+    holder, _, flits = found[: list_packets(state, lanes, found)].T
+    return np.bincount(holder, flits, len(state.queues))
+
+
 def assert_nothing_lost(simulator):
     """A lane's credits, its buffer's flits, and both on their way always add up to the buffer's size."""
     state, width = simulator.state, simulator.layout.width
@@ -47,6 +59,6 @@ def assert_nothing_lost(simulator):
     lanes, queues = ((each[:, None] * width + np.arange(width)) for each in (ports, state.ports["peer"][ports]))
     assert (state.ports["kind"][queues // width] != HOST).all()
     parts = state.lanes["credits"][lanes], under_way[CREDITS, lanes], under_way[FLITS, queues]
-    parts = np.array([*parts, state.queues["buffered"][queues]])
+    parts = np.array([*parts, buffered(simulator)[queues]])
     assert (parts >= 0).all()
     assert (parts.sum(axis=0) == simulator.layout.room(state.ports[ports])[:, None]).all()

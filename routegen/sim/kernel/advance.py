@@ -7,7 +7,7 @@ switches nor on which MPI rank holds which. `state.py` says what the arrays hold
 from routegen.runtime.arrays import Array, Record
 from routegen.runtime.compiled import helper, kernel, lowest_bit, prefetch, unsigned, wide
 from routegen.sim.kernel.arbiters import Arbiter
-from routegen.sim.kernel.events import enqueue, free_packet, post, wake
+from routegen.sim.kernel.events import free_packet, post, wake
 from routegen.sim.kernel.hosts import refill, take_in
 from routegen.sim.kernel.routes import Routes
 from routegen.sim.kernel.state import CREDITS, FLITS, HOST, NEVER, NONE, OUTPUT_BUFFER, TO_HOST, Rules, State
@@ -17,16 +17,16 @@ _AHEAD = 12  # how far ahead records are prefetched, in events or in words of th
 
 
 @kernel
-def start(state: State, rules: Rules, routes: Routes, steering: Steering, first: int) -> int:
-    """Put each source's first packet into its host's queue, and request a lane for it.
+def start(state: State, rules: Rules, routes: Routes, steering: Steering, sources: Array) -> int:
+    """Put the first packet of each of some sources into its host's empty queue, and request a lane for it.
 
-    It begins at `state.sources[first]`, and stops early if an array is nearly full. Returns the next source to start.
+    `sources` holds indices into `state.sources`. It stops early if an array is nearly full. Returns how many it took.
     """
-    for each in range(first, len(state.sources)):
+    for done, each in enumerate(sources):
         if state.counters[0]["budget"] <= 0:
-            return each
+            return done
         _next_head(state, rules, routes, steering, state.sources[each]["port"] * rules.width + each % rules.groups)
-    return len(state.sources)
+    return len(sources)
 
 
 @kernel
@@ -34,10 +34,11 @@ def advance(state: State, rules: Rules, routes: Routes, steering: Steering, arbi
     """Simulate up to the tick before `until`, changing `state` in place and appending deliveries to `state.log`.
 
     `routes` gives each packet's next port, `steering` is the kind of switch, and `arbiter` picks among a link's lanes.
-    It returns early when the budget of sends is spent or an array is nearly full. A later call goes on from there.
+    It returns early when the budget of sends is spent, an array is nearly full or a job's round has ended. A later call
+    goes on from there.
     """
     counters, wakeups = state.counters[0], state.wakeups
-    while counters["now"] < until:
+    while counters["now"] < until and counters["budget"] > 0:
         now = counters["now"]
         if counters["arrivals_taken"] < now:
             counters["arrivals_taken"] = now
@@ -106,22 +107,12 @@ def _take_credits(state: State, steering: Steering, now: int) -> None:
 
 @helper
 def _take_flits(state: State, rules: Rules, routes: Routes, steering: Steering, now: int) -> None:
-    """Add this tick's flits to their queues, and route each packet that is now the head of its queue."""
+    """Hand this tick's flits to their switches."""
     slot = unsigned(now & (state.pending.shape[1] - 1))
     for each in range(state.pending[FLITS, slot]):
         if _is_large(state) and each + _AHEAD < state.pending[FLITS, slot]:
             _prefetch_arrival(state, rules, state.events[FLITS, slot, each + _AHEAD])
-        event = state.events[FLITS, slot, unsigned(each)]
-        queue = state.queues[unsigned(event["target"])]
-        starved = not queue["buffered"]
-        queue["buffered"] += event["count"]
-        queue["last"] = now + (event["count"] - 1) * event["period"]
-        if event["packet"] == NONE:
-            if starved:
-                wake(state, state.lanes[queue["out"]]["port"], now)
-        elif enqueue(state, queue, event["packet"]):
-            queue["left"] = state.packets[unsigned(event["packet"])]["flits"]
-            steering.steer(state, rules, routes, wide(event["target"]))
+        steering.admit(state, rules, routes, state.events[FLITS, slot, unsigned(each)])
     state.pending[FLITS, slot] = 0
 
 
@@ -206,8 +197,7 @@ def _send(
     credits = rules.packet_flits if rules.whole_slots else flits
     state.counters[0]["budget"] -= 1
     if inlet["kind"] != HOST:
-        upstream = index + (inlet["peer"] - queue["port"]) * rules.width
-        post(state, CREDITS, now + inlet["credit_delay"], upstream, NONE, credits, pace * flits // credits)
+        steering.return_credits(state, rules, index, wide(credits), wide(pace * flits // credits))
     if link["kind"] != TO_HOST:
         lane["credits"] -= credits
         head = packet if queue["left"] == length else NONE

@@ -52,13 +52,13 @@ def _next_packet(state: State, rules: Rules, source: Record) -> tuple[int, int]:
 
 
 @helper
-def _make(state: State, routes: Routes, queue: Record, host: int, destination: int, group: int) -> Record:
+def _make(state: State, rules: Rules, routes: Routes, queue: Record, host: int, destination: int, group: int) -> Record:
     """Append a new packet to a host's queue, addressed and with the SL of its path."""
     index = new_packet(state)
     enqueue(state, queue, index)
     packet = state.packets[index]
     packet["address"] = routes.address_of(destination)
-    packet["level"] = routes.level_from_host(host, packet["address"]) + group
+    packet["level"] = routes.level_from_host(host, packet["address"]) + group * rules.classes
     packet["group"], packet["step"], packet["escaped"] = group, UNICAST, 0
     return packet
 
@@ -79,7 +79,7 @@ def _fan_out(
             child = (host + (1 << below)) % hosts
         else:
             continue
-        packet = _make(state, routes, queue, host, child, 0)
+        packet = _make(state, rules, routes, queue, host, child, 0)
         packet["flits"] = rules.packet_flits
         packet["source"], packet["step"], packet["created"], packet["ready"] = root, below, created, ready
 
@@ -95,7 +95,7 @@ def refill(state: State, rules: Rules, routes: Routes, index: int) -> None:
     if source["made"] >= source["budget"]:
         return
     if rules.closed:
-        due = max(queue["free"], state.counters[0]["now"])
+        due = max(queue["free"], state.counters[0]["now"], source["clock"])
         if source["round"]:
             surplus = source["received"] - source["made"] // source["round"] * source["round"]
             if surplus < 0:
@@ -113,7 +113,7 @@ def refill(state: State, rules: Rules, routes: Routes, index: int) -> None:
         _fan_out(state, rules, routes, queue, host, host, NEVER, due, due)
     else:
         destination, flits = _next_packet(state, rules, source)
-        packet = _make(state, routes, queue, host, destination, group)
+        packet = _make(state, rules, routes, queue, host, destination, group)
         packet["source"], packet["created"], packet["ready"], packet["flits"] = host, due, due, flits
     source["made"] += 1
 
@@ -129,6 +129,9 @@ def take_in(state: State, rules: Rules, routes: Routes, link: Record, packet: Re
     entry["flits"] = packet["flits"]
     source["received"] += 1
     source["last_received"] = time
+    state.awaited[source["job"]] -= 1
+    if not state.awaited[source["job"]]:
+        counters["budget"] = 0
     if packet["step"] <= 0 and not source["round"]:
         return NONE
     index: int = source["port"] * rules.width + (rules.groups if packet["step"] > 0 else packet["group"])

@@ -77,7 +77,8 @@ class GridRoutes(NamedTuple):
     """Dimension order. Places and addresses are coordinates in bit fields. Each axis has a port up, then one down.
 
     Rings are kept free of deadlock by bubble flow control (Puente et al., ICPP 1999), in which a packet that enters one
-    needs room for two. Under wormhole switching they have a dateline and a second lane (Dally and Seitz, 1987).
+    needs room for two. Under wormhole switching and with virtual output queues they have a dateline and a second lane
+    (Dally and Seitz, 1987).
     """
 
     axes: Records  # the size of each, its bit field, its first port, and whether it is a ring

@@ -67,13 +67,15 @@ QUEUE = _record(
 )
 PACKET = _record(
     ("next", "i4"),  # in its queue, or in the free list
+    ("previous", "i4"),  # in its list, with virtual output queues
+    ("held_in", "i4"),  # with those, the input queue whose buffer it takes up
     ("address", "i4"),  # of its destination
     ("source", "i4"),
     ("created", "i4"),
-    ("ready", "i4"),  # when its host may send it
+    ("ready", "i4"),  # when its host, or a virtual output queue, may send it
     ("flits", "i2"),  # the last packet of a message may be short
     ("level", "i1"),  # its service level (SL)
-    ("group", "i1"),  # its traffic class
+    ("group", "i1"),  # its traffic class, or which of its host's jobs it belongs to
     ("step", "i1"),  # the levels of a broadcast's tree that lie below its destination, or UNICAST
     ("escaped", "i1"),  # whether it must stay on the escape lanes
 )
@@ -104,6 +106,7 @@ SOURCE = _record(
     ("clock", "i4"),  # when its latest packet was due
     ("last_received", "i4"),
     ("round", "i4"),  # packets in a round, if each round waits for the one before; else 0
+    ("job", "i4"),  # its index in `awaited`
     ("in_order", "u1"),  # whether it goes through its destinations in turn, or draws them at random
 )
 # The destinations from `first` on. They take `weight` of their source's packets, and the rows before take `start`.
@@ -140,6 +143,7 @@ class State(NamedTuple):
     log: Records  # DELIVERY
     outbox: Records  # RANK_MESSAGE
     chosen: Ints  # by lane of the port being served: the queue that would send
+    awaited: Array  # by job: the packets of its round that are yet to arrive. At 0 the kernel returns
     counters: Records  # COUNTERS, just one
 
 
@@ -155,7 +159,8 @@ class Rules(NamedTuple):
     gap: int  # idle ticks between two packets on a lane
     ticks: int  # to a cycle
     hosts: int
-    groups: int  # traffic classes
+    groups: int  # sources at each host: for traffic classes, or for jobs that share it
+    classes: bool  # each group has an SL of its own
     closed: bool  # hosts send given messages as fast as they can
     to_self: bool
     broadcast: float  # the share of messages that go to all hosts

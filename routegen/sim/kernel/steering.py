@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from routegen.runtime.arrays import Record
-from routegen.runtime.compiled import helper, method, unsigned
-from routegen.sim.kernel.events import wake
+from routegen.runtime.compiled import helper, method, unsigned, wide
+from routegen.sim.kernel.events import enqueue, post, wake
 from routegen.sim.kernel.routes import Routes
-from routegen.sim.kernel.state import HOST, NEVER, OUTPUT_BUFFER, Rules, State
+from routegen.sim.kernel.state import CREDITS, HOST, NEVER, NONE, OUTPUT_BUFFER, Rules, State
 
 
 @helper
@@ -64,6 +64,20 @@ class Steering:
     """The points at which a kind of switch may step in. A kind is also a `NamedTuple`, of its own state."""
 
     @method
+    def admit(self, state: State, rules: Rules, routes: Routes, event: Record) -> None:
+        """A train of flits arrives. It joins its input's queue, and a packet that is now the head is routed."""
+        queue, now = state.queues[unsigned(event["target"])], state.counters[0]["now"]
+        starved = not queue["buffered"]
+        queue["buffered"] += event["count"]
+        queue["last"] = now + (event["count"] - 1) * event["period"]
+        if event["packet"] == NONE:
+            if starved:
+                wake(state, state.lanes[queue["out"]]["port"], now)
+        elif enqueue(state, queue, event["packet"]):
+            queue["left"] = state.packets[unsigned(event["packet"])]["flits"]
+            self.steer(state, rules, routes, wide(event["target"]))
+
+    @method
     def steer(self, state: State, rules: Rules, routes: Routes, index: int) -> None:
         """A queue has a new head."""
         request(state, index, routed_lane(state, rules, routes, state.queues[unsigned(index)]))
@@ -76,6 +90,14 @@ class Steering:
     def holds_back(self, state: State, routes: Routes, queue: Record) -> bool:
         """Whether a queue's head must wait even if it has credits."""
         return False
+
+    @method
+    def return_credits(self, state: State, rules: Rules, index: int, credits: int, period: int) -> None:
+        """A switch's queue starts to send a train, whose credits go back as its flits leave."""
+        port = state.queues[unsigned(index)]["port"]
+        inlet = state.ports[unsigned(port)]
+        upstream = index + (inlet["peer"] - port) * rules.width
+        post(state, CREDITS, state.counters[0]["now"] + inlet["credit_delay"], upstream, NONE, credits, period)
 
     @method
     def after_packet(self, state: State, rules: Rules, index: int, out: int, flits: int) -> None:
@@ -92,15 +114,15 @@ class Steering:
         return False
 
 
-class _Stateless(NamedTuple):
+class Stateless(NamedTuple):
     nothing: int = 0  # kernels cannot tell empty tuples apart
 
 
-class InputBuffered(Steering, _Stateless):
+class InputBuffered(Steering, Stateless):
     """The plain switch, with one FIFO for each lane of each input."""
 
 
-class OutputBuffered(Steering, _Stateless):
+class OutputBuffered(Steering, Stateless):
     """Each port has a second one, whose queue is its output buffer."""
 
     @method
