@@ -7,7 +7,8 @@ import networkx as nx
 import pytest
 
 import routegen
-from routegen import Job, Router
+from routegen import Router
+from routegen.routing.jobs import Job
 from tests.support.fabrics import shortest_paths
 
 FLIT = Router.flit_bytes
@@ -19,7 +20,7 @@ def job(name, hosts, *patterns):
 
 @pytest.fixture(scope="module")
 def switch():
-    return routegen.route(routegen.generate("mesh:1", hosts=12))
+    return routegen.route(routegen.from_networkx(nx.empty_graph(1), hosts=12))
 
 
 @pytest.fixture(scope="module")

@@ -156,7 +156,7 @@ def test_adaptive_paths_are_minimal_and_never_deadlock(shape, kind, traffic):
 def test_adaptive_lanes_gain_on_a_hard_pattern(subject):
     found = routegen.simulate(subject, "transpose", router=Router(adaptive_lanes=1), cycles=3000, compare=True)
     assert found.saturation > 1.5 * found.plain.saturation
-    assert found.plain.points == routegen.simulate(subject, "transpose", cycles=3000).points
+    assert found.plain.points == routegen.simulate(subject, "transpose", router=Router(), cycles=3000).points
 
 
 def test_unsafe_tables_are_no_escape():

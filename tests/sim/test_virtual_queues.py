@@ -2,6 +2,7 @@
 
 import json
 
+import networkx as nx
 import pytest
 
 import routegen
@@ -15,7 +16,7 @@ def tree():
 
 
 def one_switch(ports):
-    return routegen.route(routegen.generate("mesh:1", hosts=ports))
+    return routegen.route(routegen.from_networkx(nx.empty_graph(1), hosts=ports))
 
 
 @pytest.mark.parametrize(("ports", "load"), [(2, 0.8), (8, 0.5), (32, 0.9)])

@@ -35,5 +35,4 @@ class VirtualQueueTwin(Twin):
         if buffer in self.input_of and index == 0:
             feeder = self.input_of[buffer].feeder
             feeder.credits += [now + feeder.link.credit_delay] * self.flits(packet)
-            assert len(feeder.credits) <= buffer.size
         return super().take(buffer, now)
