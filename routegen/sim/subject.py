@@ -1,12 +1,12 @@
 """What there is to simulate: tables, or a shape."""
 
-from pathlib import Path
 from typing import Any
 
 from routegen.bundle.sources import read_sides
 from routegen.fabric import Fabric
 from routegen.fabric.generate import generate, parse_shape
 from routegen.fabric.links import Link
+from routegen.formats.fabrics import is_shape
 from routegen.formats.files import Source
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
@@ -20,14 +20,10 @@ Subject = Routing | Fabric | GridNetwork | Source
 _FROM_COORDINATES = ("mesh", "torus", "hypercube")
 
 
-def _is_shape(text: str) -> bool:
-    return ":" in text and "/" not in text and not Path(text).exists()
-
-
 def usual_router(subject: Subject, **settings: Any) -> Router:
     """InfiniBand's switch for a fabric, and the small one for coordinates or where the settings need single queues."""
     is_grid = isinstance(subject, GridNetwork) or (
-        isinstance(subject, str) and _is_shape(subject) and parse_shape(subject)[0] in _FROM_COORDINATES
+        isinstance(subject, str) and is_shape(subject) and parse_shape(subject)[0] in _FROM_COORDINATES
     )
     special = settings.get("switching") == "wormhole" or any(
         map(settings.get, ("output_flits", "adaptive_lanes", "set_aside"))
@@ -38,7 +34,7 @@ def usual_router(subject: Subject, **settings: Any) -> Router:
 
 def network_of(subject: Subject, dump: Source | None, rate: str | None, cable_delays: Source | None) -> Network:
     """A fabric without tables, and a shape without coordinates, are routed by the default engine."""
-    if isinstance(subject, str) and _is_shape(subject):
+    if isinstance(subject, str) and is_shape(subject):
         name, sizes = parse_shape(subject)
         if name in _FROM_COORDINATES:
             sizes = (2,) * min(sizes[0], 64) if name == "hypercube" else sizes

@@ -27,10 +27,12 @@ with routegen.on_all_ranks() as team:
         simulate(tree, "incast:0.3", 0.8, router=Router(set_aside=2), classes=["a:2", "b:1"], **short),
         simulate(tree, "all-reduce", message=70000),
         simulate("torus:5x4", "all-to-all", message=2500),
-        simulate(ring, "tornado", 1, **short),
+        simulate(tree, loads=1, router=Router.infiniband(buffer_flits=48), **short),
+        simulate(ring, "tornado", 1, router=Router(), **short),
+        simulate(ring, "tornado", 1, cycles=4000, links=True),
         simulate("mesh:2", loads=0.5, **short),
     ]
-assert results[-2].deadlock
+assert results[-3].deadlock and results[-2].deadlock
 if team.rank == team.size - 1:
     print(team.size, [result.points for result in results])
 """

@@ -25,7 +25,8 @@ class VirtualQueueTwin(Twin):
     def store(self, buffer, flit):
         port, number, _ = self.route(buffer.switch, buffer.port, flit[0])
         if (buffer, port, number) not in self.virtual:
-            queue = Buffer(buffer.order, buffer.switch, buffer.port, buffer.size, period=buffer.period)
+            size = buffer.size + self.router.packet_flits  # the packet that is leaving has given up its room
+            queue = Buffer(buffer.order, buffer.switch, buffer.port, size, period=buffer.period)
             self.virtual[buffer, port, number], self.input_of[queue] = queue, buffer
             self.buffers.append(queue)
         self.virtual[buffer, port, number].flits.append(flit)
