@@ -5,6 +5,7 @@ from .analysis.differences import diff as diff
 from .analysis.figures import Figures as Figures
 from .analysis.figures import channel_loads as channel_loads
 from .analysis.figures import measure as measure
+from .analysis.job_rates import JobRates as JobRates
 from .analysis.trace import trace as trace
 from .analysis.verdict import Verdict as Verdict
 from .analysis.verify import verify as verify
@@ -22,6 +23,7 @@ from .fabric.graphs import to_networkx as to_networkx
 from .formats.fabrics import read_fabric as read_fabric
 from .formats.fabrics import write_fabric as write_fabric
 from .formats.live_tables import read_tables as read_tables
+from .formats.squeue import read_jobs as read_jobs
 from .formats.traffic_csv import read_traffic as read_traffic
 from .models.broadcast import model_broadcast as model_broadcast
 from .models.router import model_router as model_router
@@ -34,6 +36,7 @@ from .operations.plugin.build import build_plugin as build_plugin
 from .operations.serve import serve as serve
 from .operations.watch import watch as watch
 from .report.page import write_report as write_report
+from .routing.jobs import Job as Job
 from .routing.model import Routing as Routing
 from .runtime.errors import InputError as InputError
 from .runtime.errors import OutputError as OutputError
@@ -53,6 +56,8 @@ from .workflows.comparison import Comparison as Comparison
 from .workflows.compute import compute as compute
 from .workflows.conformance import check_engine as check_engine
 from .workflows.export import export as export
+from .workflows.job_routing import measure_jobs as measure_jobs
+from .workflows.job_routing import route_jobs as route_jobs
 from .workflows.repair import repair as repair
 from .workflows.repair_bundle import repair_bundle as repair_bundle
 from .workflows.whatif import effect_of as effect_of

@@ -21,7 +21,7 @@ from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
 from routegen.runtime.threads import begin
 
-_SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "usual_load")
+_SETTINGS = ("engine", "effort", "seed", "sl_per_direction", "lmc", "usual_load", "load_without_jobs")
 
 
 def read_bundle(folder: Source) -> Routing:

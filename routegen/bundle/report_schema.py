@@ -23,6 +23,12 @@ class VirtualLid(Struct):
     lid: Annotated[int, Meta(ge=1, le=MAX_LID)]
 
 
+class RoutedJob(Struct):
+    id: str
+    nodelist: str
+    patterns: list[Annotated[str, Meta(pattern=r"\A(ring(:[1-9][0-9]{0,8})?|halving-doubling|all-to-all)\Z")]]
+
+
 class ReportSchema(Struct):
     format_version: Literal[1, 2]
     lanes: Annotated[int, Meta(ge=1, le=SERVICE_LEVELS)]
@@ -39,6 +45,8 @@ class ReportSchema(Struct):
     sl_per_direction: Setting = UNSET
     lmc: Setting = UNSET
     usual_load: Annotated[float, Meta(ge=0, lt=1e300)] | UnsetType = UNSET
+    load_without_jobs: Annotated[float, Meta(gt=0, lt=1e300)] | UnsetType = UNSET
     repaired_from: Checksum | UnsetType = UNSET
     steps: list[Checksum] | UnsetType = UNSET
+    jobs: list[RoutedJob] | UnsetType = UNSET
     safe_steps: int | None = None

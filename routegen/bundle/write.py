@@ -12,12 +12,15 @@ from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
 from routegen.bundle.deploy import require_safe_replacement
 from routegen.bundle.folder import Draft, check_usable, replacing
+from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
 from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
 from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.files import Source
+from routegen.formats.squeue import jobs_from
 from routegen.routing.demand import Traffic
+from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import RoutingError
 from routegen.version import __version__
@@ -31,9 +34,11 @@ class Destination(NamedTuple):
     site: opensm_conf.Site | None
 
     @classmethod
-    def check(cls, folder: Source, site_conf: Source | None, install_dir: Source | None, lmc: int) -> "Destination":
+    def check(
+        cls, folder: Source, site_conf: Source | None, install_dir: Source | None, lmc: int, lmc_is_chosen: bool = False
+    ) -> "Destination":
         check_usable(Path(folder), layout.NAMES)
-        site = opensm_conf.Site.read(site_conf) if site_conf else None
+        site = opensm_conf.Site.read(site_conf)._replace(lmc_gives_way=lmc_is_chosen) if site_conf else None
         destination = cls(Path(folder), Path(install_dir or folder).absolute(), site)
         destination.conf(lmc, lanes=1)
         return destination
@@ -60,6 +65,7 @@ def write_bundle(
     opensm_conf: Source | None = None,
     install_dir: Source | None = None,
     traffic: Traffic | None = None,
+    jobs: Source | Iterable[Job] | None = None,
     drained: bool = False,
 ) -> Report:
     """Prove a routing safe, measure it, and write the files that OpenSM loads.
@@ -78,6 +84,8 @@ def write_bundle(
         Where OpenSM will find the bundle, if not in `folder`.
     traffic : Traffic, optional
         What the figures are measured for, from `read_traffic`. The default is all-to-all.
+    jobs : str, path, or iterable of Job, optional
+        The jobs that the routing was fitted to by `route_jobs`. The bundle keeps them, with their figures.
     drained : bool, optional
         No jobs run, so the bundle that OpenSM reads may be replaced by any other.
 
@@ -101,10 +109,11 @@ def write_bundle(
     >>> report["safe"], report["lanes"]
     (True, 1)
     """
-    to = Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc)
+    to = Destination.check(folder, opensm_conf, install_dir, routing.fabric.lmc, "lmc" in routing.settings)
     if not drained:
         require_safe_replacement(to.folder, routing, to.site)
-    return publish(routing, to, traffic, {})
+    noted = {} if jobs is None else job_entries(routing, jobs_from(jobs, routing.fabric))
+    return publish(routing, to, traffic, {}, **noted)
 
 
 def publish(

@@ -13,10 +13,16 @@ def compute(
     ] = None,
     engine: Annotated[str, typer.Option(help="See `routegen engines`.", autocompletion=engine_names)] = "ranked",
     vls: Annotated[int, typer.Option(min=1, max=8, help="The most virtual lanes to use.")] = 1,
+    lmc: Annotated[
+        int | None, typer.Option(min=0, max=7, metavar="N", help="Give each host 2^N LIDs.  [default: as in the dump]")
+    ] = None,
     effort: Annotated[Literal["fast", "normal", "best"], typer.Option(help="How long `ranked` searches.")] = "normal",
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same tables.")] = 1,
     traffic: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Balance for this CSV of source, destination and amount.")
+        str | None, typer.Option(metavar="FILE", help="Balance for a pattern such as shift:3, or a CSV file.")
+    ] = None,
+    jobs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Route for these jobs, from squeue -h -o '%i %N' or --json.")
     ] = None,
     sm: Annotated[
         list[str] | None,
@@ -46,11 +52,13 @@ def compute(
             fabric,
             folder,
             traffic=traffic,
+            jobs=jobs,
             opensm_conf=opensm_conf,
             install_dir=install_dir,
             drained=drained,
             engine=engine.lower(),
             lanes=vls,
+            lmc=lmc,
             effort=effort,
             seed=seed,
             managers=sm or (),

@@ -12,6 +12,9 @@ def repair(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new bundle.")],
     rebalance: Rebalance = None,
     traffic: Annotated[str | None, typer.Option(metavar="FILE", help="Balance for this traffic, as `compute`.")] = None,
+    jobs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Route for these jobs.  [default: those of the bundle]")
+    ] = None,
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="With tables: OpenSM's opensm.mcfdbs.")] = None,
     opensm_conf: Annotated[
         str | None, typer.Option(metavar="FILE", help="The site's opensm.conf, to merge into.")
@@ -33,6 +36,7 @@ def repair(
             output,
             rebalance=rebalance,
             traffic=traffic,
+            jobs=jobs,
             multicast=multicast,
             opensm_conf=opensm_conf,
             install_dir=install_dir,

@@ -14,6 +14,9 @@ def verify(
         ),
     ],
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on traffic between switches' own LIDs.")] = False,
+    jobs: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Measure these jobs.  [default: those of a bundle]")
+    ] = None,
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="A .mcfdbs file, or `dump_fts -M`.")] = None,
     path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="The SL of each path.")] = None,
     sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="The SL2VL maps.")] = None,
@@ -24,6 +27,6 @@ def verify(
     from routegen.workflows.audit import audit
 
     with progress_shown():
-        found = audit(fabric, tables, strict=strict, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl)
+        found = audit(fabric, tables, strict=strict, jobs=jobs, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl)
     show(found, audit_lines(found), as_json)
     raise typer.Exit(not found["safe"])

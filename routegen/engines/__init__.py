@@ -1,6 +1,7 @@
 """The routing engines, and the one way in to all of them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from os import PathLike
 from typing import Any
@@ -107,7 +108,12 @@ def route(
     if lmc is not None:
         settings["lmc"] = lmc
     if not (function := chosen.function):
-        return _solved(problem, import_module(f"{__name__}.{engine}").route, settings)
+        solve = import_module(f"{__name__}.{engine}").route
+        if demand is None or engine != "ranked":  # the others stay as published
+            return _solved(problem, solve, settings)
+        from routegen.rerouting.for_jobs.fitting import fit_to_traffic
+
+        return fit_to_traffic(lambda each: _solved(replace(problem, traffic=each), solve, settings), demand, seed)
     return _solved(problem, lambda problem: _completed(problem, function(problem), engine), settings)
 
 

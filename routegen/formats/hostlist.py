@@ -2,7 +2,8 @@
 
 import math
 import re
-from itertools import product
+from collections.abc import Iterable
+from itertools import groupby, product
 
 from ClusterShell.RangeSet import RangeSet, RangeSetException
 
@@ -25,6 +26,26 @@ def expand(text: str) -> list[str]:
         cause = "a range runs from the lower number to the higher, and both have the same leading zeros"
         raise InputError(f'"{text[:80]}" is not a node list: {cause}') from None
     return ["".join(parts) for term in choices for parts in product(*term)]
+
+
+def fold(names: Iterable[str]) -> str:
+    """A node list that `expand` turns into these names, in this order, which the library's own folding would lose."""
+    terms = []
+    for (prefix, digits), found in groupby(map(_numbered, names), lambda parts: parts[:2]):
+        numbers = [parts[2] for parts in found]
+        runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0])]
+        ranges = ",".join(f"{run[0]:0{digits}}" + f"-{run[-1]:0{digits}}" * (len(run) > 1) for run in runs)
+        if not digits:
+            terms += [prefix] * len(numbers)
+        else:
+            terms.append(prefix + (f"[{ranges}]" if len(numbers) > 1 else ranges))
+    return ",".join(terms)
+
+
+def _numbered(name: str) -> tuple[str, int, int]:
+    """The text before the number that ends a name, the count of its digits, and its value."""
+    found = re.fullmatch(r"(.*?)([0-9]{1,9})", name)
+    return (found[1], len(found[2]), int(found[2])) if found else (name, 0, 0)
 
 
 def is_only_a_list(text: str) -> bool:

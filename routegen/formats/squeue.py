@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from routegen.fabric import Fabric
+from routegen.fabric.model import Port
 from routegen.formats import hostlist
 from routegen.formats.files import Source, name_of, plain, read_lines
 from routegen.routing.collectives import Collective
@@ -76,24 +77,27 @@ def read_jobs(source: Source, fabric: Fabric) -> list[Job]:
     >>> routegen.read_jobs("jobs.txt", routegen.generate("mesh:4"))
     [Job(id='17', nodes=('host00000', 'host00001'), patterns=('ring',))]
     """
+    return _read(source, [fabric])
 
+
+def _read(source: Source, fabrics: Sequence[Fabric]) -> list[Job]:
     def refuse(error: InputError, entry: _Entry) -> None:
         raise InputError(f"job {entry.id[:80]}: {error}", name_of(source), entry.line) from None
 
     entries = _entries(read_lines(source), name_of(source))
     return _jobs(
-        entries, lambda entry: checked(_job(entry, _patterns(entry.declared)), fabric), refuse, name_of(source)
+        entries, lambda entry: _checked(_job(entry, _patterns(entry.declared)), fabrics), refuse, name_of(source)
     )
 
 
-def jobs_from(given: Source | Iterable[Job], fabric: Fabric) -> list[Job]:
-    """The jobs of a file, or jobs that a program has made, checked against the fabric either way."""
+def jobs_from(given: Source | Iterable[Job], *fabrics: Fabric) -> list[Job]:
+    """The jobs of a file, or jobs that a program has made, whose every node is in one of the fabrics."""
     if isinstance(given, str | os.PathLike):
-        return read_jobs(given, fabric)
-    jobs = [Job(str(job.id), tuple(job.nodes), tuple(job.patterns)) for job in given]
-    for job in jobs:
+        return _read(given, fabrics)
+    jobs = []
+    for job in given:
         try:
-            checked(job, fabric)
+            jobs.append(_checked(Job(str(job.id), tuple(job.nodes), _patterns(" ".join(job.patterns))), fabrics))
         except InputError as error:
             raise InputError(f"job {job.id[:80]}: {error}") from None
     return jobs
@@ -112,12 +116,11 @@ def parse_queue(text: str, source: str) -> list[Job]:
     return _jobs(listed, lambda entry: _job(entry, _patterns_in_comment(entry.declared)), lambda *_: None, source)
 
 
-def checked(job: Job, fabric: Fabric) -> Job:
-    """The job itself, if the fabric has each of its nodes and its patterns are known."""
-    _patterns(" ".join(job.patterns))
-    seen: set[int] = set()
+def _checked(job: Job, fabrics: Sequence[Fabric]) -> Job:
+    """The job itself, if some fabric has each of its nodes."""
+    seen: set[Port] = set()
     for node in job.nodes:
-        ports = adapters_of(fabric, node).values()
+        ports = {fabric.endpoints.ports[each] for fabric in fabrics for each in adapters_of(fabric, node).values()}
         if not ports:
             raise InputError(f'no adapter of the fabric has a node description that starts with "{node[:80]}"')
         if len(ports) > MAX_RAILS:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from routegen.report.terminal import figure_lines, verdict_lines
+from routegen.report.terminal import figure_lines, job_lines, verdict_lines
 
 SHOWN = 20
 
@@ -25,6 +25,7 @@ def audit_lines(found: Mapping[str, Any]) -> Iterator[str]:
     yield from verdict_lines(found, found["lanes"])
     if found["figures"]:
         yield from figure_lines(found["figures"], "all-to-all")
+    yield from job_lines(found)
 
 
 def diff_lines(found: Mapping[str, Any]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from routegen.report.audit import SHOWN, change_lines
 from routegen.report.columns import aligned
-from routegen.report.terminal import figure_lines, verdict_lines
+from routegen.report.terminal import figure_lines, job_lines, verdict_lines
 from routegen.rerouting.reroute import OVERLOADED
 from routegen.runtime.text import printable
 
@@ -31,6 +31,7 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield f"Repaired in {report['seconds']['route']:.2f} s, and wrote {printable(report['bundle'])}\n"
     yield from verdict_lines(report["verdict"], report["lanes"])
     yield from figure_lines(report["figures"], report["traffic"])
+    yield from job_lines(report)
     yield ""
     yield from _repair_lines(report, "drain the jobs first")
     if virtual := report["virtual_lids"]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.runtime.arrays import Floats, Ints, ints
+from routegen.runtime.arrays import Array, Floats, Ints, ints
 from routegen.runtime.errors import InputError
 
 _STRIDED = re.compile(r"ring:0*([1-9][0-9]{0,8})")
@@ -52,8 +52,8 @@ class Collective(NamedTuple):
             amounts = np.ones(int(self.stride < size) if self.kind == "ring" else size - 1)
         return np.asarray(amounts / amounts.sum(), np.float64)
 
-    def partners(self, size: int, number: int) -> Ints:
-        """The rank that each sends to in one round. A rank that rests has itself."""
+    def partners(self, size: int, number: int | Array) -> Ints:
+        """The rank that each sends to in one round, or in a column of rounds. One that rests has itself."""
         ranks = np.arange(size)
         if self.kind == "ring":
             return ints(np.where(ranks + self.stride < size, ranks + self.stride, ranks % self.stride))

@@ -25,8 +25,8 @@ class Job(NamedTuple):
     nodes : tuple of str
         Host names, which are the first word of their adapters' node descriptions.
     patterns : tuple of str, optional
-        Any of `ring`, `ring:STRIDE`, `halving-doubling` and `all-to-all`, the most important first. A job that declares
-        none is routed for a ring first, and then for halving-doubling and all-to-all.
+        Any of `ring`, `ring:STRIDE`, `halving-doubling` and `all-to-all`. A job that declares none
+        is routed for a ring first, and then for halving-doubling and all-to-all.
 
     Examples
     --------
@@ -41,8 +41,13 @@ class Job(NamedTuple):
 
     @property
     def collectives(self) -> tuple[Collective, ...]:
-        """What it is routed for, the most important first."""
-        return tuple(dict.fromkeys(map(Collective.parse, self.patterns))) or COLLECTIVES
+        """What it is routed for, rings first."""
+        declared = dict.fromkeys(map(Collective.parse, self.patterns))
+        return tuple(sorted(declared, key=lambda each: each.kind != "ring")) or COLLECTIVES
+
+    def in_phase(self, phase: int) -> Collective:
+        """What it is taken to run while other jobs run their collective of this number: its own, or else its last."""
+        return self.collectives[: phase + 1][-1]
 
     def ports(self, fabric: Fabric) -> Ints:
         """[rank, rail] -> endpoint, or -1 where the fabric lacks that node or that adapter of it.

@@ -1,6 +1,6 @@
 """Judging tables that are on disk: a bundle, or the dumps of a running fabric."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from routegen.analysis.fabric_changes import carried_over, changed_lids, fabric_
 from routegen.analysis.figures import Figures, measure
 from routegen.analysis.verdict import Finding, Verdict
 from routegen.analysis.verify import lanes_in_use, verify
+from routegen.bundle.jobs import bundle_jobs, job_entries
 from routegen.bundle.read import check_steps, reading
 from routegen.bundle.sources import is_bundle
 from routegen.fabric import Fabric
@@ -17,6 +18,8 @@ from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
 from routegen.formats.live_tables import read_tables
+from routegen.formats.squeue import jobs_from
+from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 
@@ -59,7 +62,14 @@ def judge(routing: Routing, faults: tuple[Finding, ...] = ()) -> tuple[Verdict, 
         return verdict, None
 
 
-def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: Source | None) -> dict[str, Any]:
+def audit(
+    dump: Source,
+    tables: Source,
+    *,
+    strict: bool = False,
+    jobs: Source | Iterable[Job] | None = None,
+    **more_dumps: Source | None,
+) -> dict[str, Any]:
     """Judge the tables of a running fabric, or a bundle, against a dump of the cabling.
 
     Parameters
@@ -70,6 +80,8 @@ def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: S
         A bundle, or tables as `read_tables` takes them.
     strict : bool, optional
         Whether a fault that hits only traffic between switches' own LIDs makes the tables unsafe.
+    jobs : path or iterable of Job, optional
+        Jobs to measure on these tables, under `jobs` and `job_rates`. The default is those that a bundle keeps.
     **more_dumps : str or path
         `multicast`, `path_sl` and `sl2vl`, as for `read_tables`. A bundle has its own.
 
@@ -94,8 +106,11 @@ def audit(dump: Source, tables: Source, *, strict: bool = False, **more_dumps: S
     (False, ['cables_lost'])
     """
     routing, changes, faults = lay_on(read_fabric(dump), tables, **more_dumps)
+    running = bundle_jobs(tables) if jobs is None else jobs_from(jobs, routing.fabric)
     verdict, figures = judge(routing, faults)
-    found = {"safe": verdict.safe if strict else verdict.carries_jobs, "lanes": lanes_in_use(routing)}
+    found: dict[str, Any] = {"safe": verdict.safe if strict else verdict.carries_jobs, "lanes": lanes_in_use(routing)}
+    if figures and (running or jobs is not None):
+        found |= job_entries(routing, running)
     return verdict.as_json() | found | {"figures": figures and figures.as_json(), "changes": changes}
 
 

@@ -1,17 +1,23 @@
 """`compute`: from a dump of the fabric to a bundle."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from routegen.bundle.deploy import require_safe_replacement
+from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
 from routegen.bundle.write import Destination, publish
 from routegen.engines import route
-from routegen.fabric.lids import assign_lids
+from routegen.fabric.lids import with_lmc
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
-from routegen.formats.traffic_csv import read_traffic
+from routegen.formats.squeue import jobs_from
+from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
+from routegen.runtime.compiled import stopwatch
+from routegen.sim.traffic import traffic_for
+from routegen.workflows.job_routing import require_one_purpose, route_jobs
 
 
 def compute(
@@ -19,6 +25,7 @@ def compute(
     folder: Source,
     *,
     traffic: Source | None = None,
+    jobs: Source | Iterable[Job] | None = None,
     opensm_conf: Source | None = None,
     install_dir: Source | None = None,
     drained: bool = False,
@@ -32,8 +39,10 @@ def compute(
         The fabric, in any format that `read_fabric` takes.
     folder : path
         The bundle. An earlier one there is replaced whole.
-    traffic : path, optional
-        A CSV file of flows to balance, in place of all-to-all traffic.
+    traffic : str or path, optional
+        A pattern such as ``"shift:3"``, or a CSV file of flows, to balance in place of all-to-all traffic.
+    jobs : path or iterable of Job, optional
+        The jobs that run, as `read_jobs` takes them. The engine's tables are fitted to them by `route_jobs`.
     opensm_conf : path, optional
         The site's opensm.conf, which is checked for conflicts and merged into the bundle's.
     install_dir : path, optional
@@ -64,15 +73,21 @@ def compute(
     >>> report["safe"], report["lanes"]
     (True, 1)
     """
-    began = time.perf_counter()
+    require_one_purpose(jobs, traffic, settings.get("lanes", 1))
+    began, seed = time.perf_counter(), settings.get("seed", 1)
     fabric = read_fabric(dump)
     fabric.require_routable()
-    fabric = assign_lids(fabric)
-    demand = read_traffic(traffic, fabric) if traffic else None
-    destination = Destination.check(folder, opensm_conf, install_dir, fabric.lmc)
+    fabric = with_lmc(fabric, lmc := settings.get("lmc"))
+    demand = traffic_for(fabric, traffic, seed)
+    running = None if jobs is None else jobs_from(jobs, fabric)
+    destination = Destination.check(folder, opensm_conf, install_dir, fabric.lmc, lmc is not None)
     read = time.perf_counter()
-    routing = route(fabric, traffic=demand, **settings)
-    seconds = {"read": read - began, "route": time.perf_counter() - read}
+    with stopwatch() as elapsed:
+        plain = route(fabric, traffic=demand, **settings)
+        routing = route_jobs(plain, running, seed) if running else plain
+        spent = elapsed()
+    seconds = {"read": read - began, "load": time.perf_counter() - read - spent, "route": spent}
     if not drained:
         require_safe_replacement(destination.folder, routing, destination.site)
-    return routing, publish(routing, destination, demand, seconds)
+    noted = {} if running is None else job_entries(routing, running, plain)
+    return routing, publish(routing, destination, demand, seconds, **noted)

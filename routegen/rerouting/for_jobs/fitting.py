@@ -1,0 +1,129 @@
+"""Tables that are fitted to jobs, or to given traffic."""
+
+from collections.abc import Callable, Container, Sequence
+from itertools import count, takewhile
+
+import numpy as np
+
+from routegen.rerouting.for_jobs.flows import Flows, Phase
+from routegen.rerouting.for_jobs.stage import Stage
+from routegen.routing.collectives import ALL_TO_ALL, Round
+from routegen.routing.demand import Traffic
+from routegen.routing.jobs import Job
+from routegen.routing.model import Routing
+from routegen.runtime.arrays import Ints, ints
+from routegen.runtime.errors import InputError
+
+_WORTH = {"ring": 3.0, "halving-doubling": 2.0, "all-to-all": 1.0}  # of line rate, for each port
+# All-to-all has a flow for each pair of ranks. Beyond these limits it is left to the balance of the tables.
+MOST_RANKS, _FLOWS_PER_PORT, _LEAST_FLOWS = 1024, 128, 1 << 20
+# Work, as `work_done` counts it. It grows with the size of the LFTs, as the time of the engines does.
+_LEAST_WORK, _WORK_PER_ENTRY = 3e7, 6.0
+_MOSTLY = 0.9  # of the entries at hosts' switches: traffic that uses more leaves too few to balance with
+
+
+def fit_to_jobs(
+    routing: Routing, new: Sequence[Job], kept: Sequence[Job] = (), fixed: Sequence[Job] = (), seed: int = 1
+) -> Routing:
+    """Tables that differ from these only in the rows of the jobs' LIDs, and are safe to load straight over them.
+
+    `new` jobs are routed for all their collectives. `kept` ones were so before, and only have their rings put right.
+    The rows of `fixed` ones do not change, and their rings get no slower. Nodes that the fabric lacks are left out.
+    """
+    if routing.lanes > 1 or routing.multicast is None:
+        raise InputError("routing for jobs needs tables on one lane, with a multicast tree that routegen has chosen")
+    listed = [(job, ports) for job in (*fixed, *kept, *new) if _talks(ports := job.ports(routing.fabric))]
+    if not routing.graph.channels or all(job in fixed for job, _ in listed):
+        return routing
+
+    def hosts_of(jobs: Container[Job]) -> Ints:
+        found = np.unique(np.concatenate([[-1], *(ports.ravel() for job, ports in listed if job in jobs)]))
+        return ints(found[1:])
+
+    hosts = hosts_of({job for job, _ in listed})
+    stage = Stage(routing, hosts, np.isin(hosts, hosts_of(set(fixed))), seed)
+
+    def ring_flows(phase: int, only: Container[Job] | None = None) -> Flows:
+        return stage.flows(
+            [Phase(phase, ports.size, job.in_phase(phase).rounds(ports))]
+            * (job.in_phase(phase).kind == "ring" and (only is None or job in only))
+            for job, ports in listed
+        )
+
+    def has_rings(phase: int) -> bool:
+        return any(each.kind == "ring" for job, _ in listed for each in job.collectives[phase : phase + 1])
+
+    budget = _LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size
+    rings = [stage.rings(ring_flows(phase)) for phase in takewhile(has_rings, count())]
+    before = [each.slowdowns() for each in rings]
+    everything = stage.flows(_phases(listed))
+    is_new = np.isin(hosts, hosts_of(set(new))) & ~np.isin(hosts, hosts_of(set(kept)))
+    if any(each.kind != "ring" for job in new for each in job.collectives):
+        stage.anneal(everything._replace(may_move=everything.may_move & is_new[everything.row]), budget)
+    for phase, each in enumerate(rings):
+        each.clear(stage.rings(ring_flows(phase, set(fixed))).slowdowns(), budget)
+        stage.pin(each.flows)
+    is_fixed = np.array([job in fixed for job, _ in listed])
+    if any((each.slowdowns() > was)[is_fixed].any() for each, was in zip(rings, before, strict=True)):
+        return routing
+    stage.pin(everything)
+    return stage.finish()
+
+
+def _talks(ports: Ints) -> bool:
+    return np.count_nonzero((ports >= 0).any(axis=1)) > 1
+
+
+def _phases(listed: Sequence[tuple[Job, Ints]]) -> list[list[Phase]]:
+    """What each job runs in each phase, but for all-to-all in the largest jobs."""
+    pairs = np.array([ports.size * len(ports) * (ALL_TO_ALL in job.collectives) for job, ports in listed])
+    order, is_small = np.argsort(pairs, kind="stable"), np.zeros(len(pairs), np.bool_)
+    is_small[order] = np.cumsum(pairs[order]) <= _LEAST_FLOWS + _FLOWS_PER_PORT * sum(each.size for _, each in listed)
+    phases = range(max(len(job.collectives) for job, _ in listed))
+    return [
+        [
+            Phase(phase, ports.size * _WORTH[collective.kind], collective.rounds(ports))
+            for phase, collective in enumerate(map(job.in_phase, phases))
+            if collective != ALL_TO_ALL or (small and len(ports) <= MOST_RANKS)
+        ]
+        for (job, ports), small in zip(listed, is_small, strict=True)
+    ]
+
+
+def fit_to_traffic(route: Callable[[Traffic | None], Routing], traffic: Traffic, seed: int) -> Routing:
+    """Tables for this traffic, whose other entries balance all-to-all. `route` gives an engine's tables for a traffic.
+
+    A permutation is routed like a ring. It starts from the tables for all-to-all, which keep their balance that way.
+    """
+    amounts = np.unique(traffic.supply[np.unique(traffic.row)])
+    if np.count_nonzero(amounts) == 1 and np.count_nonzero(traffic.supply, axis=1)[traffic.row].max() == 1:
+        even, slowdown, is_least = _fit_to_permutation(route(None), traffic, seed, was_even=True)
+        if is_least:
+            return even
+        other, other_slowdown, _ = _fit_to_permutation(route(traffic), traffic, seed, was_even=False)
+        return even if slowdown <= other_slowdown else other
+    routing = route(traffic)
+    hosts, has_hosts = routing.fabric.hosts, routing.fabric.hosts_by_switch > 0
+    is_used = (traffic.supply > 0)[traffic.row[hosts]]
+    if routing.lanes > 1 or not routing.graph.channels or is_used[:, has_hosts].mean() > _MOSTLY:
+        return routing
+    stage = Stage(routing, hosts, np.zeros(len(hosts), np.bool_), seed)
+    stage.pin_paths(*np.nonzero(is_used))
+    return stage.finish(was_even=False)
+
+
+def _fit_to_permutation(
+    routing: Routing, traffic: Traffic, seed: int, *, was_even: bool
+) -> tuple[Routing, float, bool]:
+    """The tables, the load of their busiest channel in flows, and whether that is known to be the least there is."""
+    hosts = routing.fabric.hosts
+    if routing.lanes > 1 or not routing.graph.channels:
+        return routing, np.inf if was_even else 0.0, not routing.graph.channels
+    stage, rows = Stage(routing, hosts, np.zeros(len(hosts), np.bool_), seed), traffic.row[hosts]
+    receives = traffic.supply.any(axis=1)[rows]
+    flows = Round(1.0, ints(traffic.supply.argmax(axis=1)[rows[receives]]), hosts[receives])  # a switch is an endpoint
+    rings = stage.rings(stage.flows([[Phase(0, 1.0, [flows])]]))
+    rings.clear(np.ones(1), _LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size)
+    stage.pin(rings.flows)
+    slowdown = float(rings.slowdowns()[0])
+    return stage.finish(was_even=was_even), slowdown, bool(slowdown <= rings.least_slowdowns()[0])
