@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from routegen.formats.files import Source, read_lines, replace_files, writing
+from routegen.formats.files import Source, replace_files, writing
 from routegen.runtime.errors import InputError
+from routegen.runtime.limits import MAX_TEXT_BYTES
 
 Stored = TypeVar("Stored")
 
@@ -87,11 +88,14 @@ def control_folder(folder: Source) -> Path:
 
 def read_stored(path: Path, kind: type[Stored]) -> Stored:
     """An empty one if the file does not exist."""
-    if not path.exists():
-        return kind()
     try:
-        stored = msgspec.json.decode("\n".join(read_lines(path)), type=kind)
-    except (msgspec.DecodeError, RecursionError) as error:
+        with path.open("rb") as stream:  # not as an input, which could not be written again
+            stored = msgspec.json.decode(stream.read(MAX_TEXT_BYTES), type=kind)
+    except FileNotFoundError:
+        return kind()
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", str(path)) from None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"this file is damaged: {error}", str(path)) from None
     if (version := stored.format_version) > FORMAT_VERSION:  # type: ignore[attr-defined]
         raise InputError(f"its format is version {version}, which needs a newer routegen", str(path))

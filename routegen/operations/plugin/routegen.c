@@ -32,7 +32,8 @@ struct proved { cl_map_item_t item; uint64_t peer[256]; unsigned width; uint8_t 
 #define GUID(sw) osm_node_get_node_guid((sw)->p_node)
 #define WIDTH(sw) (((sw)->max_lid_ho / BLOCK + 1u) * BLOCK)
 #define PATH(sw) (&(sw)->p_node->physp_table[0].dr_path)
-#define LOG(...) osm_log(&osm->log, OSM_LOG_SYS, "routegen: " __VA_ARGS__)
+#define GET(sw, attribute, index, timeout, about) \
+    osm_req_get(&osm->sm, PATH(sw), attribute, cl_hton32(index), TRUE, 0, timeout, CL_DISP_MSGID_NONE, about)
 
 int wait_for_pending_transactions(osm_stats_t *stats); /* OpenSM exports these two, but no header has them */
 int osm_mcast_mgr_process(osm_sm_t *sm, boolean_t all_groups);
@@ -84,7 +85,7 @@ static struct proved *proved_for(osm_switch_t *sw) {
 
 static void remember(osm_switch_t *sw, const uint8_t *lft, uint8_t uplink, int least_link_state) {
     struct proved *kept = calloc(1, sizeof *kept + WIDTH(sw));
-    if (!kept) abort(); /* as OpenSM's standby can then take over */
+    if (!kept) exit(EXIT_FAILURE); /* out of memory, so a standby should take over */
     if (proved_for(sw)) free(cl_qmap_remove(&proved, GUID(sw)));
     memcpy(kept->lft, lft, kept->width = WIDTH(sw));
     kept->uplink = uplink;
@@ -103,7 +104,8 @@ static void forget(int absent_only) {
 
 static uint8_t uplink_of(osm_switch_t *sw) {
     struct proved *kept = proved_for(sw);
-    return kept && kept->peer[kept->uplink] && kept->peer[kept->uplink] == switch_behind(sw, kept->uplink) ? kept->uplink : 0;
+    uint64_t peer = kept ? kept->peer[kept->uplink] : 0;
+    return peer && peer == switch_behind(sw, kept->uplink) ? kept->uplink : 0;
 }
 
 /* The last proved LFT, less the entries into cables that it was not proved with. A part of a safe routing is safe. */
@@ -124,11 +126,10 @@ static void settle(void) {
 }
 
 static void read_lft(osm_switch_t *sw) {
-    osm_madw_context_t context = {.lft_context = {GUID(sw), FALSE}};
+    osm_madw_context_t about = {.lft_context = {GUID(sw), FALSE}};
     unsigned top = MIN(cl_ntoh16(sw->switch_info.lin_top), sw->max_lid_ho);
     memset(sw->lft, OSM_NO_PATH, sw->lft_size);
-    for (unsigned block = 0; top && block <= top / BLOCK; block++)
-        osm_req_get(&osm->sm, PATH(sw), IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), TRUE, 0, 0, CL_DISP_MSGID_NONE, &context);
+    for (unsigned block = 0; top && block <= top / BLOCK; block++) GET(sw, IB_MAD_ATTR_LIN_FWD_TBL, block, 0, &about);
 }
 
 static char *describe_subnet(size_t *size) {
@@ -149,9 +150,10 @@ static char *describe_subnet(size_t *size) {
     }
     SWITCHES(sw) for (unsigned port = 1; port < sw->num_ports; port++) {
         osm_physp_t *near = &sw->p_node->physp_table[port], *far = far_end(sw->p_node, port);
+        ib_port_info_t *info = &near->port_info;
         if (far) head.links += fwrite(&(struct link){cl_ntoh64(GUID(sw)), cl_ntoh64(far->p_node->node_info.node_guid),
-            port, far->port_num, near->port_info.link_width_active, ib_port_info_get_link_speed_active(&near->port_info),
-            ib_port_info_get_link_speed_ext_active(&near->port_info), .fdr10 = near->ext_port_info.link_speed_active},
+            port, far->port_num, info->link_width_active, ib_port_info_get_link_speed_active(info),
+            ib_port_info_get_link_speed_ext_active(info), .fdr10 = near->ext_port_info.link_speed_active},
             sizeof(struct link), 1, out);
     }
     SWITCHES(sw) { /* only the LFTs that the service cannot know */
@@ -177,7 +179,8 @@ static struct record *ask(char *request, size_t size, struct answer *answer, osm
         && recv(service, &(char){0}, 1, MSG_PEEK) < 1;
     for (struct record *each = records; ok && each < records + answer->records; each++) {
         ok = each->step < answer->steps && each->to < switches && each->block < WIDTH(to[0]) / BLOCK;
-        for (int at = 0; ok && at < BLOCK; at++) ok = each->ports[at] < to[each->to]->num_ports || each->ports[at] == OSM_NO_PATH;
+        for (int at = 0; ok && at < BLOCK; at++)
+            ok = each->ports[at] < to[each->to]->num_ports || each->ports[at] == OSM_NO_PATH;
     }
     cl_plock_excl_acquire(&osm->lock);
     return ok ? records : (free(records), NULL);
@@ -231,7 +234,7 @@ static int build_lfts(void *context) {
         SWITCHES(sw) memcpy(proved_for(sw)->lft, sw->new_lft, WIDTH(sw));
         if (!confirmed) read_one_in = 1;
     } else
-        LOG("no usable answer from `routegen serve` in %s, so the last safe tables stay\n", folder);
+        osm_log(&osm->log, OSM_LOG_SYS, "routegen: no answer from %s/socket, so the last tables stay\n", folder);
     if (!records || !confirmed || send(service, "!", 1, MSG_NOSIGNAL) != 1) service = (close(service), -1);
     int failed = !records && !any_route;
     free(request), free(records), free(to);
@@ -261,44 +264,31 @@ static ib_api_status_t build_group(void *context, osm_mgrp_box_t *group) {
     return failed ? IB_INSUFFICIENT_MEMORY : IB_SUCCESS;
 }
 
-static int ports_answer(osm_switch_t *sw, unsigned first, unsigned end) {
-    osm_madw_context_t context = {.pi_context = {.node_guid = GUID(sw), .port_guid = sw->p_node->node_info.port_guid}};
-    sw->p_node->physp_discovered[first] = 0;
+/* Have OpenSM read the state of a switch's first ports, which unlinks those that are down. */
+static int ports_answer(osm_switch_t *sw, unsigned ports) {
+    osm_madw_context_t about = {.pi_context = {.node_guid = GUID(sw), .port_guid = sw->p_node->node_info.port_guid}};
+    sw->p_node->physp_discovered[1] = 0;
     osm->subn.in_sweep_hop_0 = TRUE; /* or the replies would start a discovery */
-    for (unsigned port = first; port < end; port++)
-        osm_req_get(&osm->sm, PATH(sw), IB_MAD_ATTR_PORT_INFO, cl_hton32(port), TRUE, 0, PROBE_MS, CL_DISP_MSGID_NONE, &context);
+    for (unsigned port = 1; port <= ports; port++) GET(sw, IB_MAD_ATTR_PORT_INFO, port, PROBE_MS, &about);
     settle();
     osm->subn.in_sweep_hop_0 = FALSE;
-    return sw->p_node->physp_discovered[first];
+    return sw->p_node->physp_discovered[1];
 }
 
-static int path_is_whole(osm_switch_t *sw) {
-    osm_node_t *node = osm_get_port_by_guid(&osm->subn, osm->subn.sm_port_guid)->p_node;
-    for (osm_physp_t *far; node && node != sw->p_node;) {
-        for (int hop = 1; node && hop <= PATH(sw)->hop_count; hop++)
-            node = (far = far_end(node, PATH(sw)->path[hop])) ? far->p_node : NULL;
-        return node == sw->p_node;
-    }
-    return 1;
-}
-
-/* Whether the switch that sent a trap has lost a cable to a live switch, and OpenSM can still reach every switch. */
-static int trunk_was_lost(osm_switch_t *sw) {
+/* Whether the switch has lost a cable to a live switch, and no directed route of OpenSM's used that cable. */
+static int trunk_was_lost(osm_switch_t *trapped) {
     osm_switch_t *peers[256] = {0}, *lost = NULL;
-    for (unsigned port = 1; port < sw->num_ports; port++)
-        if (switch_behind(sw, port)) peers[port] = far_end(sw->p_node, port)->p_node->sw;
-    if (!ports_answer(sw, 1, 2) || !ports_answer(sw, 1, sw->num_ports)) return 0;
-    for (unsigned port = 1; port < sw->num_ports; port++) lost = peers[port] && !switch_behind(sw, port) ? peers[port] : lost;
-    for (int mended = lost != NULL, broken = 1; mended;) { /* reach those behind the cable through a neighbour */
-        mended = broken = 0;
-        SWITCHES(each) for (unsigned port = 1; !path_is_whole(each) && (port < each->num_ports || !++broken); port++) {
-            osm_physp_t *far = switch_behind(each, port) ? far_end(each->p_node, port) : NULL;
-            if (far && path_is_whole(far->p_node->sw) && PATH(far->p_node->sw)->hop_count < IB_SUBNET_PATH_HOPS_MAX - 1)
-                *PATH(each) = *PATH(far->p_node->sw), PATH(each)->path[++PATH(each)->hop_count] = far->port_num, mended = 1;
-        }
-        if (!broken) return ports_answer(lost, 1, 2);
+    for (unsigned port = 1; port < trapped->num_ports; port++)
+        if (switch_behind(trapped, port)) peers[port] = far_end(trapped->p_node, port)->p_node->sw;
+    if (!ports_answer(trapped, 1) || !ports_answer(trapped, trapped->num_ports - 1)) return 0;
+    for (unsigned port = 1; port < trapped->num_ports; port++)
+        if (peers[port] && !switch_behind(trapped, port)) lost = peers[port];
+    SWITCHES(sw) {
+        osm_physp_t *at = osm_get_port_by_guid(&osm->subn, osm->subn.sm_port_guid)->p_physp;
+        for (int hop = 1; at && hop <= PATH(sw)->hop_count; hop++) at = far_end(at->p_node, PATH(sw)->path[hop]);
+        if (!at) return 0;
     }
-    return 0;
+    return lost && ports_answer(lost, 1);
 }
 
 static void report(void *context, osm_epi_event_id_t event, void *data) {
@@ -308,11 +298,12 @@ static void report(void *context, osm_epi_event_id_t event, void *data) {
     if (event == OSM_EVENT_ID_SUBNET_UP && !osm->subn.subnet_initialization_error) SWITCHES(sw) sw->need_update = 0;
     if (event == OSM_EVENT_ID_SUBNET_UP) sweep_began = 0;
     if (event != OSM_EVENT_ID_HEAVY_SWEEP_START) return;
+    int was_up = !sweep_began && !osm->subn.subnet_initialization_error;
     sweep_began = cl_get_time_stamp();
     /* Discovery takes most of an outage, so a lost cable is routed round before it. */
     cl_plock_excl_acquire(&osm->lock);
     osm_port_t *port = trapped_lid ? osm_get_port_by_lid(&osm->subn, trapped_lid) : NULL;
-    int early = port && port->p_node->sw && service >= 0 && !osm->subn.need_update && !osm->subn.subnet_initialization_error
+    int early = port && port->p_node->sw && service >= 0 && was_up && !osm->subn.need_update
         && osm->subn.sm_state == IB_SMINFO_STATE_MASTER && trunk_was_lost(port->p_node->sw);
     cl_plock_release(&osm->lock);
     if (early && !osm_ucast_mgr_process(&osm->sm.ucast_mgr)) wait_for_pending_transactions(&osm->stats);
@@ -345,12 +336,13 @@ static int set_up(struct osm_routing_engine *ours, osm_opensm_t *manager) {
 }
 
 static void *create(osm_opensm_t *manager) {
+    external_routing_engine_module_t module = {"routegen", set_up, NULL};
     Dl_info library;
     osm = manager;
     cl_qmap_init(&proved);
     if (osm->sm.p_lock != &osm->lock) return NULL; /* the headers were those of another build */
     if (!dladdr(&osm, &library) || !realpath(library.dli_fname, folder) || !dirname(folder)) return NULL;
-    if (osm_register_external_routing_engine(osm, &(external_routing_engine_module_t){"routegen", set_up, NULL}, NULL)) return NULL;
+    if (osm_register_external_routing_engine(osm, &module, NULL)) return NULL;
     return pthread_create(&listener, NULL, listen_to_service, NULL) ? NULL : osm;
 }
 
