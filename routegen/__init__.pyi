@@ -29,6 +29,7 @@ from .models.broadcast import model_broadcast as model_broadcast
 from .models.router import model_router as model_router
 from .operations.control.drain import drain as drain
 from .operations.control.drain import undrain as undrain
+from .operations.control.save import save_bundle as save_bundle
 from .operations.control.status import status as status
 from .operations.deploy import deploy as deploy
 from .operations.install import install as install

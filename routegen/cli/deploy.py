@@ -7,7 +7,7 @@ from routegen.cli.common import AsJson, Drained, ReadBack, Settle, progress_show
 
 
 def deploy(
-    bundle: Annotated[Path | None, typer.Argument(metavar="BUNDLE", help="The bundle. --undo needs none.")] = None,
+    bundle: Annotated[Path | None, typer.Argument(metavar="BUNDLE", help="[default: the plugin]")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and say what would change.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last deployment on this host.")] = False,
     drained: Drained = False,
@@ -24,7 +24,7 @@ def deploy(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Put a bundle into this host's OpenSM, whole or not at all. Exits 1 if it would harm the fabric."""
+    """Put the plugin, or a bundle, into this host's OpenSM, whole or not at all. Exits 1 if that is not safe."""
     from routegen.operations.deploy import deploy as deploy_bundle
     from routegen.report.deploy import deployed_lines
 

@@ -14,7 +14,7 @@ import msgspec
 
 from routegen.bundle import layout
 from routegen.bundle.folder import copy_files, locked, remove_files
-from routegen.operations.host import active, systemctl
+from routegen.operations.host import SERVICE, active, systemctl
 from routegen.runtime.errors import InputError, OutputError, RoutegenError
 
 _BACKUPS = "var/lib/routegen/backups"  # a numbered folder for each change
@@ -84,11 +84,16 @@ class Backup:
         elif not _same_content(path, copy):
             write_file(path, copy.read_bytes(), like=copy)
 
+    def reload_units(self) -> None:
+        if any("/systemd/" in path for path in self.record.paths):
+            systemctl("daemon-reload")
+
     def roll_back(self) -> None:
         """Put the files and the services back as they were, and drop this backup."""
         systemctl("stop", *self.record.units, check=False)
         for path in reversed(self.record.paths):
             self.restore(Path(path))
+        self.reload_units()
         if self.record.was_active:
             systemctl("start", *self.record.was_active)
         self.drop()
@@ -105,9 +110,9 @@ class Change:
     def __init__(self, backup: Backup) -> None:
         self.backup = backup
 
-    def write(self, path: Path, text: str) -> None:
+    def write(self, path: Path, content: str | bytes) -> None:
         self.backup.save(path)
-        write_file(path, text.encode(errors="surrogateescape"), like=path)
+        write_file(path, content if isinstance(content, bytes) else content.encode(errors="surrogateescape"), like=path)
 
     def copy_bundle(self, source: Path, folder: Path) -> None:
         self.backup.save(folder, is_bundle=True)
@@ -141,7 +146,7 @@ def changing(root: Path, units: Sequence[str], undoes: Backup | None = None) -> 
                 f"{folder.parent}: cannot write a backup: {error.strerror}. Nothing was changed"
             ) from None
         try:
-            systemctl("stop", *units)
+            systemctl("stop", *(unit for unit in units if unit != SERVICE or active([unit])))  # it may not exist yet
             yield Change(backup)
         except BaseException as failure:
             cause = f"{failure.filename or 'a file'}: {failure.strerror}" if isinstance(failure, OSError) else failure

@@ -1,5 +1,6 @@
-"""Putting a bundle into this host's OpenSM with a restart, and taking it out again."""
+"""Putting the plugin, or a bundle, into this host's OpenSM with a restart, and taking it out again."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,13 +11,16 @@ from routegen.bundle import layout
 from routegen.bundle.folder import check_usable
 from routegen.bundle.manifest import Report
 from routegen.bundle.read import read_bundle, reading
+from routegen.bundle.sources import is_bundle
 from routegen.bundle.write import Destination
 from routegen.formats import guid2lid, opensm_conf
 from routegen.formats.files import Source
 from routegen.formats.opensm_conf import Site
 from routegen.formats.opensm_service import under
 from routegen.operations.change import Backup, Change, alone, changing
-from routegen.operations.host import Host, active, systemctl
+from routegen.operations.control.status import status
+from routegen.operations.host import SERVICE, Host, active, systemctl
+from routegen.operations.plugin import build, setup
 from routegen.operations.preflight import Preflight, preflight
 from routegen.operations.staging import deployable, unchanged
 from routegen.operations.subnet_manager import ReadBack, discovered, master_guid
@@ -38,16 +42,19 @@ def deploy(
     opensm_conf: Source | None = None,
     root: Source | None = None,
 ) -> dict[str, Any]:
-    """Put a bundle into this host's OpenSM, whole or not at all.
+    """Make routegen the routing engine of this host's OpenSM, or put a bundle into it, whole or not at all.
 
-    It checks the bundle against the fabric, finds OpenSM's service and files, and backs them up. With OpenSM stopped,
-    it copies the bundle to its ``install_dir``, merges its options into this host's opensm.conf and its LIDs into
-    guid2lid. Then it starts OpenSM and reads the LFTs back. A second run changes nothing.
+    It finds OpenSM's service and files, backs them up, and merges its options into this host's opensm.conf. Then it
+    restarts OpenSM and waits until the switches hold the tables. A second run changes nothing.
+
+    Without a bundle, it builds the plugin and writes a systemd unit for `serve`. The service takes the fabric over in
+    safe steps, so jobs may run. A bundle is first checked against the fabric. It is copied to its ``install_dir``, and
+    its LIDs are merged into guid2lid.
 
     Parameters
     ----------
-    bundle : path
-        The bundle. `undo` needs none.
+    bundle : path, optional
+        A bundle, or a folder of `build_plugin`'s to run the service on in place of ``/var/lib/routegen``.
     dry_run : bool
         Check and plan, but change nothing. A refusal is then returned, not raised.
     undo : bool
@@ -69,7 +76,7 @@ def deploy(
         ``units`` and ``confs`` are OpenSM's on this host. ``files`` are those that change, ``options`` the settings
         merged in, and ``changed`` says whether anything does. ``read_back`` says whether the switches were seen to
         hold the tables, and ``master`` names the port of a master on another host. There are also ``backup``,
-        ``dry_run``, ``undo``, ``refusal`` and ``unchecked``.
+        ``dry_run``, ``undo``, ``refusal``, ``unchecked`` and ``service``, which is the folder of `serve` or None.
 
     Raises
     ------
@@ -92,19 +99,22 @@ def deploy(
     >>> plan["units"], plan["options"]["routing_engine"]
     (['opensmd.service'], 'file,no_fallback')
     """
-    if bundle is None and not undo:
-        raise InputError("name the bundle to deploy, or pass --undo")
+    is_plugin = not undo and (bundle is None or (Path(bundle, build.CONF).exists() and not is_bundle(bundle)))
+    service_folder = Path(bundle or setup.DEFAULT_FOLDER).absolute() if is_plugin else None
     host = Host.find(root, opensm_conf)
     run = _Run(host, discover, ReadBack.chosen(read_back, settle, _START_SECONDS), dry_run, drained)
     with alone(host.root):
         if undo:
             run.undo()
+        elif service_folder:
+            run.deploy_plugin(service_folder)
         else:
             with deployable(Path(bundle or "")) as staged:
                 run.deploy(*staged)
     return {
         "dry_run": dry_run,
         "undo": undo,
+        "service": service_folder and str(service_folder),
         "changed": run.restarts,
         "units": run.units or run.host.units,
         "confs": sorted({str(instance.conf) for instance in run.host.instances}),
@@ -171,7 +181,7 @@ class _Run:
         if self.dry_run or not self.restarts:
             return
 
-        with changing(host.root, host.units) as change:
+        with changing(host.root, [*active([SERVICE]), *host.units]) as change:
             if copies:
                 with unchanged(bundle, report):
                     change.copy_bundle(bundle, target)
@@ -183,6 +193,42 @@ class _Run:
             self._start(host.units, found)
         self.backup = change.backup.folder
 
+    def deploy_plugin(self, folder: Path) -> None:
+        host, files = self.host, setup.files_for(self.host, folder)
+        for path, site in host.sites().items():
+            self.options = setup.options_for(site)
+            merged = Site(site.name, opensm_conf.merge(site, self.options).split("\n"))
+            opensm_conf.require_static_routing_and_sweeps(merged)
+            if merged.in_force() != site.in_force():
+                files[path] = "\n".join(merged.lines).encode(errors="surrogateescape")
+        host.require_not_overridden(self.options)
+        files = {path: data for path, data in files.items() if not path.exists() or path.read_bytes() != data}
+        self.files, self.units, self.own_ports = list(files), [SERVICE, *host.units], host.port_guids()
+        runs = SERVICE in active(self.units) and active(host.units) and not Backup.unfinished(host.root)
+        self.restarts = bool(files) or not runs or not self._is_served(under(host.root, folder))
+        if self.dry_run or not self.restarts:
+            return
+        setup.compile_kernels(host.root)
+        with changing(host.root, self.units) as change:
+            for path, data in files.items():
+                change.write(path, data)
+            change.backup.reload_units()
+            systemctl("start", *self.units)
+            deadline = time.monotonic() + self.read_back.settle
+            while not self._is_served(under(host.root, folder)):
+                if not active(host.units) or time.monotonic() > deadline:
+                    raise InputError(f"OpenSM has got no tables from the service. See its log, and that of {SERVICE}")
+                time.sleep(0.2)
+        self.backup = change.backup.folder
+
+    def _is_served(self, folder: Path) -> bool:
+        """Whether the switches have confirmed the service's tables, or OpenSM is connected to it as a standby."""
+        with suppress(InputError):
+            found = status(folder)
+            self.is_held = bool(found["safe"])
+            return self.is_held or bool(found["opensm"] and self._other_master())
+        return False
+
     def undo(self) -> None:
         root = self.host.root
         unfinished = Backup.unfinished(root)
@@ -192,7 +238,7 @@ class _Run:
         self.restarts, self.backup = True, backup.folder
 
         found = None
-        if backup.record.was_active and active(self.units):
+        if backup.record.was_active and active(self.units) and SERVICE not in backup.record.was_active:
             if earlier := self._earlier_bundle(backup):
                 if found := self._check(read_bundle(earlier)):
                     self._refuse_unless_safe(found.misfit, found.faults)
@@ -209,6 +255,7 @@ class _Run:
         with changing(root, self.units, undoes=backup) as change:
             for path in self.files:
                 _take_back(change, backup, path, deployed)
+            change.backup.reload_units()
             self._start(backup.record.was_active, found)
 
     def _earlier_bundle(self, backup: Backup) -> Path | None:
@@ -298,7 +345,7 @@ def _take_back(change: Change, backup: Backup, path: Path, deployed: guid2lid.Li
         before = guid2lid.read(copy)
         if guid2lid.read(path).keys() - deployed.keys() - before.keys():
             return _merge_lids(change, path, before)
-    elif path.is_file():
+    elif path.is_file() and path.name != build.LIBRARY:
         now, earlier = Site.read(path), _site_in(copy)
         if now.merged_options() and now.own_text() != earlier.own_text():
             return change.write(path, opensm_conf.merge(now, earlier.merged_options()))

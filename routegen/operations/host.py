@@ -1,8 +1,12 @@
 """This host's OpenSM: which service and files are really its, and how to stop, start and signal it."""
 
+import os
+import re
 import shlex
+import socket
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +15,15 @@ from routegen.formats.files import Source
 from routegen.formats.opensm_conf import Site, require_static_routing_and_sweeps
 from routegen.formats.opensm_service import Instance, root_folder, under
 from routegen.runtime.errors import InputError
+
+SERVICE = "routegen.service"  # the unit of `serve`
+
+
+def notify_systemd() -> None:
+    """Tell systemd, if it has started us, that we are ready and not hung. sd_notify(3) describes the message."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.sendto(b"READY=1\nWATCHDOG=1", socket.MSG_DONTWAIT, re.sub("^@", "\0", address))
 
 
 def systemctl(*words: str, check: bool = True) -> str:

@@ -12,6 +12,7 @@ from routegen.operations.control.controller import Decision, Policy
 from routegen.operations.control.files import Event, controlling
 from routegen.operations.control.journal import Journal
 from routegen.operations.control.rehearsal import rehearse
+from routegen.operations.host import notify_systemd
 from routegen.operations.plugin import protocol
 from routegen.operations.plugin.server import PluginServer
 from routegen.operations.plugin.subnet import SubnetReader
@@ -83,6 +84,7 @@ def serve(
         audit = Audit(journal, discover, read_back, audit_interval)
         service = _Service(server, journal, audit, 0 if read_back else audit_interval)
         while True:
+            notify_systemd()
             service.tend()
             yield from journal.new_events()
             service.wait_and_answer()
@@ -108,16 +110,14 @@ class _Service:
             journal.tend()
         except Exception as error:
             self._fail(error)
-        now = time.monotonic()
+        now, is_wanted = time.monotonic(), journal.controller.has_tables_ready or not server.routing
         if self._audit.found_difference():
             server.call(protocol.SWEEP_AND_READ_BACK)
         elif self._read_back_interval and journal.snapshot.safe and now >= self._next_read_back:
             blocks = journal.controller.in_force.ports.size // protocol.BLOCK
             server.call(min(1 + blocks // _AUDITED_BLOCKS, protocol.SWEEP_AND_READ_BACK - 1))
             self._next_read_back, self._is_reading_back = now + self._read_back_interval, True
-        elif (
-            (journal.controller.has_tables_ready or not server.routing) and server.listeners and now >= self._next_call
-        ):
+        elif is_wanted and server.listeners and now >= self._next_call:
             server.call(protocol.ASK_AGAIN)
             self._next_call = now + _CALL_AGAIN
 

@@ -17,6 +17,12 @@ test ! -e run/before-$verb || . run/before-$verb || exit
 for unit; do case $verb in start) touch "run/units/$unit";; stop) rm -f "run/units/$unit";; esac; done
 test ! -e run/after-$verb || . run/after-$verb"""
 
+# Runs the unit that `deploy` has written, if any, and takes up its drop-in, with paths moved under the mock's root.
+_START_SERVICE = """setting() { cat $2 | sed -n "s,/var/lib/,$PWD&,; s/^$1=//p"; }
+if test -e etc/systemd/system/routegen.service; then
+    eval "$(setting ExecStart etc/systemd/system/routegen.service) > run/service.out 2>&1 & echo \\$! > run/service.pid"
+    eval "export $(setting Environment etc/systemd/system/opensm*.d/routegen.conf)"
+fi"""
 _DEBIAN_UNIT = "[Service]\nExecStart=/usr/sbin/opensm --guid %I --log_file /var/log/opensm.%I.log\n"
 PACKAGES = {
     "debian": {
@@ -87,16 +93,16 @@ class MockHost:
     def run_real_opensm(self, subnet):
         """Have the unit start OpenSM on ibsim, and put the operators' tools on the host."""
         started = f'ibsim-run opensm -F "{self.conf}" -f "$PWD/run/log" -d 2 > run/out 2>&1 & echo $! > run/pid'
-        self.write("run/after-start", f': > run/log; OSM_CACHE_DIR="{self.cache.parent}" {started}')
+        self.write("run/after-start", f'{_START_SERVICE}\n: > run/log; OSM_CACHE_DIR="{self.cache.parent}" {started}')
         self.write("run/after-kill", "kill -HUP $(cat run/pid)")
-        gone = "while grep -qs 'State:.[^Z]' /proc/$(cat run/pid)/status; do sleep 0.05; done"
-        self.write("run/after-stop", f"test ! -e run/pid || {{ kill $(cat run/pid); {gone}; rm run/pid; }}")
+        gone = "kill $(cat $file); while grep -qs 'State:.[^Z]' /proc/$(cat $file)/status; do sleep 0.05; done"
+        self.write("run/after-stop", f"for file in run/*pid; do test ! -e $file || {{ {gone}; rm $file; }}; done")
         tools = ("ibnetdiscover", "dump_fts", "sminfo")
         run = f'cd "{subnet.folder}" && PATH="{subnet.env["PATH"]}" exec ibsim-run'
         write_programs(self.root / "bin", **{tool: f'{run} {tool} "$@"' for tool in tools})
         subnet.callback(self._kill_opensm)
 
     def _kill_opensm(self):
-        if (pid := self.root / "run/pid").exists():
+        for pid in self.root.glob("run/*pid"):
             with suppress(ProcessLookupError):
                 os.kill(int(pid.read_text()), signal.SIGKILL)

@@ -114,7 +114,7 @@ class Controller:
         try:
             self._observe(seen, held, unknown)
             assert self.proof
-            if not self.proof.is_whole or self.proof.credit_loop():
+            if not self.proof.is_whole or (self._settled and not self.routed) or self.proof.credit_loop():
                 return self._decision("restore", self._restored())
             target = self._balanced()
             return self._decision("balance", target) if target else Decision(notes=self._notes)
@@ -158,10 +158,12 @@ class Controller:
             return
         self.proof = RunningProof(held(cabled))
         self._known, self.routed = self.routed or self._known, None
-        self._settled = self._incremental = None
+        self._incremental = None
+        if not (proof and self._settled and cabling_of(self._usable()) <= self._settled):
+            self._settled = None  # tables can stay final only through losses
         if (before is None or unknown) and (loop := self.proof.credit_loop()):
             self._notes.append(
-                f"The tables that the switches held had a credit loop of {len(loop)} cables, through "
+                f"The tables that the switches held had a credit loop on one lane, of {len(loop)} cables, through "
                 f"{cabled.cable_label(loop[0])}"
             )
 
@@ -195,9 +197,11 @@ class Controller:
                 change = Step(patch.lids, patch.rows, patch.multicast)
                 return _Target(rest, change, patch.waypoints, settings, patch.load_over_usual)
         usable, known, self._incremental = self._usable(), self.routed or self._known, None
-        self._settled = None
         if known and _has_most_of(known, usable) and self.proof.multicast.any():
-            return self._target(rerouted(self._on(usable), usable, rebalance=False))
+            found = rerouted(self._on(usable), usable, rebalance=False)
+            self._note_losses_only(usable, found.load_over_usual)
+            return self._target(found)
+        self._settled = None
         nearest = self.memory.nearest(usable)
         if nearest and _has_most_of(nearest.routing.fabric, usable):
             return self._target(_fitted(nearest.routing, usable))
@@ -211,10 +215,11 @@ class Controller:
         return self._target(Rerouting(route(usable, effort="fast"), [], None, True))
 
     def _note_losses_only(self, rest: Fabric, load_over_usual: float | None) -> None:
-        """Tables that were final stay so after a repair of lost cables, unless its load is high."""
-        if self._settled is not None:
+        """Tables that were final stay so after a repair of lost parts, unless its load is high."""
+        cabling, settled, self._settled = cabling_of(rest), self._settled, None
+        if settled and cabling <= settled:
             is_high = self.policy.rebalance or (load_over_usual or 0) > _WORTH_BALANCING
-            self._settled, self._overloaded = (None, cabling_of(rest)) if is_high else (cabling_of(rest), None)
+            self._settled, self._overloaded = (None, cabling) if is_high else (cabling, None)
             self._worth_remembering = True
 
     def _start_job(self, usable: Fabric) -> None:

@@ -10,7 +10,7 @@ from routegen.fabric import Fabric, Port
 from routegen.formats.files import Source, writing
 from routegen.operations.control import files
 from routegen.operations.control.files import DrainOrder, Drains, Snapshot
-from routegen.operations.control.memory import Memory
+from routegen.operations.control.memory import stored_states
 from routegen.operations.control.status import status
 from routegen.runtime.errors import InputError, RoutingError
 from routegen.workflows.whatif import named_failure
@@ -152,9 +152,7 @@ def _orders(folder: Source, cables: Sequence[str], switches: Sequence[str], *, f
     """Names are looked up in the fabric as it is, and then in the whole one, which has the parts that are off."""
     if not (cables or switches):
         raise InputError("name a cable with --cable NODE:PORT, or a switch with --switch NODE")
-    fabrics = [state.routing.fabric for state in reversed(Memory.load(files.control_folder(folder)).states)]
-    if not fabrics:
-        raise InputError("the controller has not routed a fabric yet", str(folder))
+    fabrics = [state.routing.fabric for state in reversed(stored_states(folder))]
 
     def looked_up(among: list[Fabric], cable: list[str], switch: list[str]) -> DrainOrder:
         fabric = among[0]

@@ -12,7 +12,8 @@ import numpy as np
 
 from routegen.fabric import Fabric, Port
 from routegen.formats import ibnetdiscover
-from routegen.formats.files import replace_files
+from routegen.formats.files import Source, replace_files
+from routegen.operations.control.files import control_folder
 from routegen.routing.model import Levels, Routing
 from routegen.runtime.errors import InputError
 
@@ -101,6 +102,13 @@ class Memory:
             memory.states = [whole, newest] if newest and newest.cabling != whole.cabling else [whole]
             memory._stored = {WHOLE: whole.name, IN_FORCE: newest.name if newest else ""}
         return memory
+
+
+def stored_states(folder: Source) -> list[State]:
+    """Those that the controller of a folder has stored, the newest last."""
+    if not (states := Memory.load(control_folder(folder)).states):
+        raise InputError("the controller has not routed a fabric yet", str(folder))
+    return states
 
 
 def _names(whole: State, newest: State) -> dict[str, str]:

@@ -219,6 +219,7 @@ static int build_lfts(void *context) {
         to[switches++] = sw;
     }
     settle();
+    if (!recv(service, &(char){0}, 1, MSG_PEEK)) service = (close(service), -1); /* it has ended since */
     char *request = describe_subnet(&size);
     SWITCHES(sw) keep_last(sw), any_route |= sw->switch_info.lin_top;
     struct answer answer;

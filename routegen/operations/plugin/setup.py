@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from routegen.formats.opensm_conf import Site
-from routegen.formats.opensm_service import under
+from routegen.formats.opensm_service import TEMPLATE, under
 from routegen.operations.host import SERVICE, Host
 from routegen.operations.plugin.build import OPTIONS, build_plugin
 from routegen.runtime.errors import InputError
@@ -61,8 +61,9 @@ def files_for(host: Host, folder: Path) -> dict[Path, bytes]:
     drop_in = _DROP_IN.format(service=SERVICE, library_path=_quoted(f"LD_LIBRARY_PATH={folder}"))
     files[host.root / UNITS / SERVICE] = unit.encode()
     for name in host.units:
-        template = "opensm@.service" if (host.root / "lib/systemd/system/opensm@.service").exists() else name
-        files[host.root / UNITS / f"{re.sub('@.*[.]', '@.', template)}.d" / "routegen.conf"] = drop_in.encode()
+        # Debian's opensm.service only starts the instances of its template.
+        for each in (TEMPLATE, name) if name == "opensm.service" else (re.sub("@.*[.]", "@.", name),):
+            files[host.root / UNITS / f"{each}.d" / "routegen.conf"] = drop_in.encode()
     return files
 
 
@@ -80,13 +81,11 @@ def _require_private(folder: Path) -> None:
     """OpenSM runs as root, and loads any library that it finds there."""
     for path in filter(Path.exists, (folder, *folder.parents)):
         about = path.stat()
-        is_shared = about.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and (
-            path == folder or not about.st_mode & stat.S_ISVTX
-        )
+        is_sticky = about.st_mode & stat.S_ISVTX and path != folder  # as /tmp is, where others cannot replace ours
+        is_shared = about.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_sticky
         if is_shared or about.st_uid not in (0, os.geteuid()):
-            raise InputError(
-                f"other users can write here, and OpenSM would load their code. Use {DEFAULT_FOLDER}", str(path)
-            )
+            cause = f"other users can write here, and OpenSM would load their code. Use {DEFAULT_FOLDER}"
+            raise InputError(cause, str(path))
 
 
 def _quoted(word: str) -> str:
