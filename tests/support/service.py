@@ -41,6 +41,7 @@ class Manager:
         self.sanitized, self.service, self.opensm = sanitized, None, None
 
     def _spawn(self, name, command, env):
+        command = ["setpriv", "--pdeathsig", "KILL", *command]
         with (self.folder / f"{name}.out").open("a") as out:
             process = subprocess.Popen(command, env=env, cwd=self.folder, stdout=out, stderr=out)
         self.subnet.callback(process.wait)
@@ -63,8 +64,9 @@ class Manager:
             preload = f"{sanitizer}:{preload}"
         # ibsim's library reads past its buffers, and a reply can free a MAD before `write` has been checked.
         (self.folder / "ignored").write_text("interceptor_via_lib:libumad2sim.so\ninterceptor_via_fun:umad_send\n")
-        env = self.env | {"LD_PRELOAD": preload, "ASAN_OPTIONS": f"detect_leaks=0:suppressions={self.folder}/ignored"}
-        self.opensm = self._spawn("opensm", ["opensm", "-F", self.folder / "opensm.conf", "-f", self.log], env)
+        command = ["env", f"LD_PRELOAD={preload}", "opensm"]
+        env = self.env | {"ASAN_OPTIONS": f"detect_leaks=0:suppressions={self.folder}/ignored"}
+        self.opensm = self._spawn("opensm", [*command, "-F", self.folder / "opensm.conf", "-f", self.log], env)
 
     def start(self, *options):
         self.start_service(*options)
@@ -82,7 +84,7 @@ class Manager:
     def sweeps(self):
         return self.log.read_text(errors="replace").count("SUBNET UP")
 
-    def wait(self, condition, what, seconds=60):
+    def wait(self, condition, what, seconds=40):
         def alive_and():
             assert self.opensm.poll() is None, self.output("opensm").rpartition("=====")[2][:1500]
             return condition()

@@ -16,7 +16,8 @@
 #include <opensm/osm_mcast_mgr.h>
 #include <opensm/osm_version.h>
 
-enum { MAGIC = 0x01474e52, MOST_STEPS = 64, BLOCK = IB_SMP_DATA_SIZE, DEADLINE_MS = 5000, PROBE_MS = 20, GAP_MS = 10 };
+enum { MAGIC = 0x01474e52, MOST_STEPS = 64, BLOCK = IB_SMP_DATA_SIZE };
+enum { DEADLINE_MS = 5000, RETRY_MS = 200, PROBE_MS = 20, GAP_MS = 10 };
 struct request { uint32_t magic, ends, links, tables, width, taking_over, sweep_ms; };
 struct end { uint64_t guid, node; uint16_t lid, lft_size; uint8_t type, ports, port, lmc, uplink, pad[7], name[64]; };
 struct link { uint64_t node, peer; uint8_t port, peer_port, width, speed, extended_speed, fdr10, pad[2]; };
@@ -45,7 +46,7 @@ static pthread_t listener;
 static int service = -1;
 static uint64_t sweep_began;
 static _Atomic unsigned read_one_in; /* of the switches, to audit what they hold; 0 for none */
-static _Atomic uint16_t trapped_lid;
+static _Atomic uint16_t trapped_lid, stopping;
 
 static int dial(char role) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -247,7 +248,11 @@ static ib_api_status_t build_group(void *context, osm_mgrp_box_t *group) {
     cl_qlist_t list;
     cl_qmap_t members;
     int failed = osm_mcast_make_port_list_and_map(&list, &members, group);
-    SWITCHES(sw) sw->num_of_mcm = 0;
+    int block = (group->mlid - IB_LID_MCAST_START_HO) / IB_MCAST_BLOCK_SIZE;
+    SWITCHES(sw) { /* OpenSM writes only the blocks in use, which would leave an older tree in the other switches */
+        sw->mcast_tbl.max_block_in_use = MAX(sw->mcast_tbl.max_block_in_use, block);
+        sw->num_of_mcm = 0;
+    }
     for (int counted = 0; counted < 2 && cl_qlist_count(&list) > 1; counted++)
         for (cl_list_item_t *item = cl_qlist_head(&list); item != cl_qlist_end(&list); item = cl_qlist_next(item)) {
             osm_physp_t *in = ((osm_mcast_work_obj_t *)item)->p_port->p_physp;
@@ -313,10 +318,10 @@ static void report(void *context, osm_epi_event_id_t event, void *data) {
 
 /* A byte from the service has it asked again: 255 after a whole sweep, and n above 0 with one LFT in n read back. */
 static void *listen_to_service(void *context) {
-    for (uint8_t call;; usleep(200000))
+    for (uint8_t call; !stopping; usleep(RETRY_MS * 1000))
         for (int fd = dial('L'); fd >= 0;) {
-            poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1);
-            if (recv(fd, &call, 1, 0) != 1) fd = (close(fd), -1);
+            if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, RETRY_MS) < 1 && !stopping) continue;
+            if (stopping || recv(fd, &call, 1, 0) != 1) fd = (close(fd), -1);
             if (fd < 0 || osm->subn.sm_state != IB_SMINFO_STATE_MASTER) continue;
             if (call && read_one_in != 1) read_one_in = call == 255 ? 1 : call;
             if (call == 255) osm->subn.force_heavy_sweep = TRUE;
@@ -348,7 +353,7 @@ static void *create(osm_opensm_t *manager) {
 }
 
 static void destroy(void *context) {
-    pthread_cancel(listener);
+    stopping = 1;
     pthread_join(listener, NULL);
     forget(0);
 }
