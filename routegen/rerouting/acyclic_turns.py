@@ -10,8 +10,9 @@ import numpy as np
 from routegen.cdg import Graph
 from routegen.cdg.acyclic import Acyclic, add_turn, make_acyclic
 from routegen.cdg.graph import leaving
+from routegen.rerouting.landmarks import Landmarks, make_landmarks, note_failure
 from routegen.runtime.arrays import Bools, Ints
-from routegen.runtime.compiled import helper, kernel, wide
+from routegen.runtime.compiled import helper, kernel, unsigned, wide
 from routegen.runtime.limits import MAX_PORTS
 
 
@@ -22,6 +23,7 @@ class AcyclicTurns(NamedTuple):
     rank: Ints  # [VL, channel]: every kept turn leads to a higher rank
     refused: Bools  # [VL, turn]: known to close a cycle
     scratch: Acyclic
+    landmarks: Landmarks
     on_trial: Ints  # rows of VL and turn
     trial_size: Ints  # one item: how many rows are filled
 
@@ -33,7 +35,8 @@ def make_acyclic_turns(graph: Graph, used: Bools) -> AcyclicTurns | None:
         if not _sort(graph, kept, rank[lane], *np.zeros((2, graph.channels + 1), np.int32)):
             return None
     on_trial = np.empty((4 * (graph.switches * len(used) + MAX_PORTS), 2), np.int32)
-    return AcyclicTurns(used, rank, np.zeros_like(used), make_acyclic(graph, rank[0]), on_trial, np.zeros(1, np.int32))
+    scratch = make_acyclic(graph, rank[0]), make_landmarks(graph, len(used))
+    return AcyclicTurns(used, rank, np.zeros_like(used), *scratch, on_trial, np.zeros(1, np.int32))
 
 
 @kernel
@@ -44,7 +47,7 @@ def _sort(graph: Graph, kept: Bools, rank: Ints, waiting: Ints, order: Ints) -> 
     """
     for channel in range(len(rank)):
         for onward in leaving(graph, graph.dst[channel]):
-            waiting[onward] += kept[graph.turn[channel] + onward]
+            waiting[unsigned(onward)] += kept[unsigned(graph.turn[channel] + onward)]
     count = head = 0
     for channel in range(len(rank)):
         order[count] = channel
@@ -54,7 +57,7 @@ def _sort(graph: Graph, kept: Bools, rank: Ints, waiting: Ints, order: Ints) -> 
         rank[channel] = head
         head += 1
         for onward in leaving(graph, graph.dst[channel]):
-            if kept[graph.turn[channel] + onward]:
+            if kept[unsigned(graph.turn[channel] + onward)]:
                 waiting[onward] -= 1
                 order[count] = onward
                 count += waiting[onward] == 0
@@ -86,6 +89,8 @@ def _try_new_turn(graph: Graph, turns: AcyclicTurns, lane: int, leaves: int, ent
     # It may have clashed only with the others on trial.
     turns.refused[lane, turn] = size == 0 or not add_turn(graph, dag, leaves, enters)
     turns.kept[lane, turn] = False
+    if turns.refused[lane, turn]:
+        note_failure(graph, turns.landmarks, lane, dag, turns.refused[lane], leaves, enters)
     return False
 
 

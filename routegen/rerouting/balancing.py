@@ -9,8 +9,9 @@ from routegen.algorithms.subtree_moves import HOST_FLOW, improve_tree
 from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.rerouting.acyclic_turns import AcyclicTurns, is_refused
-from routegen.rerouting.mixed_tree import LftChange, MixedTree, add_old_entries, reserve_turns, sort_lid_tree
+from routegen.rerouting.mixed_tree import LftChange, MixedTree, add_old_entries, reserve_turns
 from routegen.rerouting.repair_costs import RepairCosts, channel_cost
+from routegen.rerouting.subtrees import sort_movable
 from routegen.runtime.arrays import Bools, Floats, Ints, ints
 from routegen.runtime.compiled import helper, kernel, method, wide
 
@@ -108,6 +109,25 @@ def _update_to_go(graph: Graph, moves: _SafeMoves, switch: int) -> None:
     to_go[switch] = moves.marginal[channel] + to_go[graph.dst[channel]]
 
 
+@helper
+def _fill_to_go(graph: Graph, moves: _SafeMoves, count: int) -> None:
+    """Fill `to_go` for the `count` sorted switches and their neighbours."""
+    (out, _, order, _), to_go, path = moves.mixed.walk, moves.state.to_go, moves.mixed.pending
+    to_go[:] = -1.0
+    to_go[moves.tables.trees.root[moves.lid]] = 0.0
+    for position in range(count - 1, -1, -1):
+        if count == len(out) - 1:
+            _update_to_go(graph, moves, wide(order[position]))
+            continue
+        for channel in leaving(graph, order[position]):
+            at, length = graph.dst[channel], 0
+            while to_go[at] < 0:
+                path[length], at, length = at, graph.dst[out[at]], length + 1
+            for step in range(length - 1, -1, -1):
+                _update_to_go(graph, moves, wide(path[step]))
+        _update_to_go(graph, moves, wide(order[position]))
+
+
 @kernel
 def balance_trees(
     graph: Graph,
@@ -118,16 +138,14 @@ def balance_trees(
     mixed: MixedTree,
     state: BalancingState,
 ) -> None:
-    """Improve the whole trees among those of `lids`. It updates the LFTs, `turns`, `costs.load` and `state.budget`."""
+    """Improve the trees of `lids`, which are whole. It updates the LFTs, `turns`, `costs.load` and `state.budget`."""
     for offset in range(len(costs.load)):
         for channel in range(len(graph.src)):
             state.marginal[offset, channel] = channel_cost(costs, channel, costs.load[offset, channel], 0.0)
     for each in lids:
         lid, offset = wide(each), tables.offset[each]
-        count = sort_lid_tree(graph, tables, lid, mixed)
-        if count == len(state.to_go) - 1:
-            moves = _SafeMoves(tables, turns, costs, mixed, state, lid, costs.load[offset], state.marginal[offset])
-            state.to_go[tables.trees.root[lid]], state.has_old_entries[0] = 0.0, False
-            for position in range(count - 1, -1, -1):
-                _update_to_go(graph, moves, wide(mixed.walk.order[position]))
-            improve_tree(graph, moves, mixed.walk, count, tables.trees.ports[lid], state.mark, _TRIES)
+        count = sort_movable(graph, tables, lid, mixed)
+        moves = _SafeMoves(tables, turns, costs, mixed, state, lid, costs.load[offset], state.marginal[offset])
+        state.has_old_entries[0] = False
+        _fill_to_go(graph, moves, count)
+        improve_tree(graph, moves, mixed.walk, count, tables.trees.ports[lid], state.mark, _TRIES)

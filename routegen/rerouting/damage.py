@@ -9,7 +9,7 @@ from routegen.cdg import Graph
 from routegen.cdg.matching import same_channels, same_tree
 from routegen.rerouting.mixed_tree import LftChange, make_mixed_tree
 from routegen.rerouting.multicast_repair import is_forest
-from routegen.rerouting.usage import Usage, count_all, count_usage, highest_load
+from routegen.rerouting.usage import Usage, count_all, count_usage, highest_load, take_off_lost_flow
 from routegen.routing.trees import Trees
 from routegen.runtime.arrays import Array, Bools, Bytes, Ints, ints
 from routegen.runtime.limits import NO_ROUTE
@@ -39,12 +39,12 @@ def assess(
     """
     fabric, graph = problem.fabric, problem.graph
     owner, (row, supply) = fabric.lid_owner, problem.demand
-    ports, is_new = _with_new_lids(problem, original)
+    old, ports, is_new = _with_new_lids(problem, original)
     # A virtual port's LID weighs no more than a switch's, or its host's traffic would count twice.
     weight = ints(np.where(fabric.is_virtual_lid, len(supply) - 1, row[owner]))
     movable, broken = np.zeros(ports.shape, np.bool_), np.zeros(len(owner), np.bool_)
     routes = Trees(fabric.endpoints.switch[owner], weight, supply, ports)
-    whole = LftChange(routes, original, original, movable, fabric.lid_offset, kind[owner], source_lanes)
+    whole = LftChange(routes, old, original, movable, fabric.lid_offset, kind[owner], source_lanes)
     usage = count_all(problem, whole, ints(np.flatnonzero((owner >= 0) & ~is_new)), broken)
     known_load, movable[is_new] = highest_load(problem, usage.load), True
     count_usage(graph, whole, ints(np.flatnonzero(is_new)), make_mixed_tree(graph), usage, 1, broken)
@@ -55,8 +55,11 @@ def assess(
     return Damage(problem, whole, usage, lids, whole.take(lids), broken[lids], known_load, forest, groups)
 
 
-def _with_new_lids(problem: Problem, original: Bytes) -> tuple[Bytes, Bools]:
-    """The LFTs where each LID that is new at its switch copies another's tree, which adds no turn, and those LIDs."""
+def _with_new_lids(problem: Problem, original: Bytes) -> tuple[Bytes, Bytes, Bools]:
+    """The LFTs without the LIDs that are new at their switch, the LFTs with them, and by LID whether its row changed.
+
+    A new LID copies another's tree, which adds no turn. The old routes of one that has moved can only be withdrawn.
+    """
     graph, ends, owner = problem.graph, problem.fabric.endpoints, problem.fabric.lid_owner
     ports, lids = original.copy(), np.flatnonzero(owner >= 0)
     root, exits = ends.switch[owner[lids]], ends.exit[owner[lids]]
@@ -65,6 +68,7 @@ def _with_new_lids(problem: Problem, original: Bytes) -> tuple[Bytes, Bools]:
     # One that has only moved to another port of its switch keeps its tree.
     is_new = is_changed[lids] & ((ports[lids, root] == NO_ROUTE) | (graph.at[root, ports[lids, root]] >= 0))
     ports[lids[is_new]] = NO_ROUTE
+    old = ports.copy() if is_new.any() else original
     # By switch, a LID that is already routed to it: a host's if there is one.
     template = np.full(graph.switches, -1)
     for known in (~is_changed[lids], ~is_changed[lids] & ends.is_host[owner[lids]]):
@@ -78,7 +82,7 @@ def _with_new_lids(problem: Problem, original: Bytes) -> tuple[Bytes, Bools]:
     has_template = is_new & (template[root] >= 0)
     ports[lids[has_template]] = ports[template[root[has_template]]]
     ports[lids, root] = exits
-    return ports, is_changed
+    return old, ports, is_changed
 
 
 def lids_using(graph: Graph, ports: Bytes, *path: Array) -> Bools:
@@ -94,10 +98,15 @@ def after_loss(intact: Damage, problem: Problem) -> Damage:
     is_lost[same_channels(old, new)] = False
     is_hit = lids_using(old, intact.whole.trees.ports, np.flatnonzero(is_lost))
     lids = ints(np.flatnonzero(is_hit & (problem.fabric.lid_owner >= 0)))
-    tables, rows, broken = intact.whole.take(lids), ints(np.arange(len(lids))), np.zeros(len(lids), np.bool_)
-    others = intact.usage.copy()
-    count_usage(old, tables, rows, make_mixed_tree(old), others, -1, broken)
-    usage = others.carried(old, new)
-    count_usage(new, tables, rows, make_mixed_tree(new), usage, 1, broken)
+    tables, broken = intact.whole.take(lids), np.ones(len(lids), np.bool_)
+    if problem.lanes == 1:
+        load = intact.usage.load.copy()
+        take_off_lost_flow(old, new, tables, make_mixed_tree(new), load)
+        usage = Usage(load, intact.usage.users).carried(old, new)
+    else:  # the VLs of the lost flow leave the turns beyond the cable too
+        rows, others = ints(np.arange(len(lids))), intact.usage.copy()
+        count_usage(old, tables, rows, make_mixed_tree(old), others, -1, broken)
+        usage = others.carried(old, new)
+        count_usage(new, tables, rows, make_mixed_tree(new), usage, 1, broken)
     forest = same_tree(old, new, intact.forest)
     return Damage(problem, intact.whole, usage, lids, tables, broken, highest_load(problem, usage.load), forest)

@@ -12,8 +12,9 @@ from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.cdg.heap import Heap, make_heap, pop, push
 from routegen.rerouting.acyclic_turns import AcyclicTurns, is_refused, try_turn, withdraw
-from routegen.rerouting.mixed_tree import LftChange, MixedTree, add_old_entries, enters_by, reserve_turns, sort_lid_tree
+from routegen.rerouting.mixed_tree import LftChange, MixedTree, add_old_entries, enters_by, reserve_turns
 from routegen.rerouting.repair_costs import RepairCosts, channel_cost
+from routegen.rerouting.subtrees import reattach, sort_broken
 from routegen.runtime.arrays import Bools, Floats, Ints
 from routegen.runtime.compiled import helper, kernel, wide
 
@@ -35,17 +36,14 @@ class Candidates(NamedTuple):
     on_path: Bools  # by switch, whether the path in hand passes it
     path: Ints  # the switches of the path that is being taken
     undo: Ints  # and the channels that they had
-    tried: Bools  # by switch, whether a search has started there for this LID
 
 
 def make_candidates(graph: Graph) -> Candidates:
     capacity = 1 + (_MOST_VISITS + 1) * int(np.diff(graph.first).max())
     channel, before, lanes = np.zeros((3, capacity), np.int32)
     visits, path, undo = np.zeros((3, graph.switches), np.int32)
-    on_path, tried = np.zeros((2, graph.switches), np.bool_)
-    return Candidates(
-        channel, before, lanes, np.zeros(capacity), make_heap(2 * capacity), visits, on_path, path, undo, tried
-    )
+    on_path = np.zeros(graph.switches, np.bool_)
+    return Candidates(channel, before, lanes, np.zeros(capacity), make_heap(2 * capacity), visits, on_path, path, undo)
 
 
 @helper
@@ -75,6 +73,7 @@ def _take(
     graph: Graph,
     tables: LftChange,
     turns: AcyclicTurns,
+    load: Floats,
     lid: int,
     mixed: MixedTree,
     candidates: Candidates,
@@ -96,6 +95,9 @@ def _take(
         if taken:
             tables.trees.ports[lid, switch] = graph.port[out[switch]]
         out[switch] = candidates.undo[index]
+    supply = tables.trees.supply[tables.trees.row[lid]]
+    for switch in candidates.path[: length * taken]:  # from the far end, so that each joins a route that arrives
+        reattach(graph, supply, mixed, load, wide(switch), wide(graph.at[switch, tables.trees.ports[lid, switch]]))
     if not taken and len(turns.kept) > 1:
         add_old_entries(graph, tables, lid, mixed, len(turns.kept))
     return taken
@@ -126,7 +128,7 @@ def _detour(
         candidate, ends = divmod(pop(candidates.heap, size), 2)
         size -= 1
         if ends:
-            if _take(graph, tables, turns, lid, mixed, candidates, candidate):
+            if _take(graph, tables, turns, load, lid, mixed, candidates, candidate):
                 return True
             continue
         into = candidates.channel[candidate]
@@ -169,25 +171,6 @@ def _detour(
     return False
 
 
-@helper
-def _add_flow(mixed: MixedTree, load: Floats, sign: float) -> None:
-    for switch in range(len(mixed.old)):
-        if mixed.walk.out[switch] >= 0:
-            load[mixed.walk.out[switch]] += sign * mixed.walk.flow[switch]
-
-
-@helper
-def _next_to_try(mixed: MixedTree, count: int, tried: Bools) -> int:
-    """The next switch to reroute, or -1: first dead ends, whose detour serves all behind, then the nearest behind."""
-    for switch in range(len(tried)):
-        if mixed.walk.out[switch] < 0 and not mixed.arrives[switch] and not tried[switch]:
-            return switch
-    for position in range(count - 1, -1, -1):
-        if not mixed.arrives[mixed.walk.order[position]] and not tried[mixed.walk.order[position]]:
-            return int(mixed.walk.order[position])
-    return -1
-
-
 @kernel
 def find_detours(
     graph: Graph,
@@ -205,19 +188,16 @@ def find_detours(
     """
     made = 0
     for each in lids:
-        lid = wide(each)
-        count, load = sort_lid_tree(graph, tables, lid, mixed), costs.load[tables.offset[lid]]
+        lid, arrives = wide(each), mixed.arrives
+        count, switches, stuck = sort_broken(graph, tables, lid, mixed), len(arrives), 0
         add_old_entries(graph, tables, lid, mixed, len(turns.kept))
-        candidates.tried[:] = False
-        for _ in range(len(mixed.old)):
-            start = _next_to_try(mixed, count, candidates.tried)
-            if start < 0:
-                break
-            candidates.tried[start] = True
-            if _detour(graph, tables, turns, costs, lid, wide(start), mixed, candidates):
-                _add_flow(mixed, load, -1.0)
-                count = sort_lid_tree(graph, tables, lid, mixed)
-                _add_flow(mixed, load, 1.0)
-                made += 1
-        broken[lid] = count < len(mixed.old) - 1
+        # First the dead ends, whose detour serves all behind them, and then the nearest behind.
+        for turn in range(switches + count):
+            start = turn if turn < switches else wide(mixed.walk.order[switches + count - 1 - turn])
+            if not arrives[start] and (turn >= switches or mixed.walk.out[start] < 0):
+                found = _detour(graph, tables, turns, costs, lid, start, mixed, candidates)
+                made, stuck = made + found, stuck + (not found)
+        broken[lid] = False
+        for switch in range(switches if stuck else 0):
+            broken[lid] |= not arrives[switch]
     return made

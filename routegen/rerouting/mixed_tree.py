@@ -30,15 +30,16 @@ class LftChange(NamedTuple):
 
     def take(self, lids: Ints) -> "LftChange":
         """Copies of these LIDs' rows. Kernels then take the index of a row for its LID."""
-        original = self.original[lids]
         by_lid = self.movable[lids], self.offset[lids], self.kind[lids]
-        return LftChange(self.trees.take(lids), original, original, *by_lid, self.source_lanes)
+        return LftChange(self.trees.take(lids), self.old[lids], self.original[lids], *by_lid, self.source_lanes)
 
     def joined(self, more: "LftChange") -> "LftChange":
         """These rows, and then those of `more`."""
-        root, row, ports = (np.concatenate([self.trees[field], more.trees[field]]) for field in (0, 1, 3))
+        root, row, supply, ports = self.trees
+        trees = Trees(
+            np.r_[root, more.trees.root], np.r_[row, more.trees.row], supply, np.vstack([ports, more.trees.ports])
+        )
         old, original, movable, offset, kind = map(np.concatenate, zip(self[1:-1], more[1:-1], strict=True))
-        trees = Trees(root, row, self.trees.supply, ports)
         return LftChange(trees, old, original, movable, offset, kind, self.source_lanes)
 
 
@@ -49,7 +50,7 @@ class MixedTree(NamedTuple):
     old: Ints  # the channel of the old entry or -1, like `walk.out`
     lanes: Ints  # a bit for each VL on which traffic may leave it
     arrives: Bools  # whether the new entries lead from there to the LID
-    pending: Ints  # a stack of the switches whose turns are still to be reserved
+    pending: Ints  # scratch space: the switches that a walk has yet to visit
     is_pending: Bools
 
 
@@ -93,7 +94,8 @@ def add_old_entries(graph: Graph, tables: LftChange, lid: int, mixed: MixedTree,
 
 
 @helper
-def _enqueue(mixed: MixedTree, switch: int, count: int) -> int:
+def enqueue(mixed: MixedTree, switch: int, count: int) -> int:
+    """Add a switch to the `count` that are pending, unless it is among them, and return how many there are."""
     if mixed.is_pending[switch]:
         return count
     mixed.pending[count], mixed.is_pending[switch] = switch, True
@@ -116,8 +118,8 @@ def reserve_turns(graph: Graph, turns: AcyclicTurns, mixed: MixedTree, moved: In
     for switch in moved:
         for channel in leaving(graph, switch):
             if enters_by(graph, mixed, channel):
-                count = _enqueue(mixed, graph.dst[channel], count)
-        count = _enqueue(mixed, switch, count)
+                count = enqueue(mixed, graph.dst[channel], count)
+        count = enqueue(mixed, switch, count)
     while count:
         count -= 1
         switch = mixed.pending[count]
@@ -129,7 +131,7 @@ def reserve_turns(graph: Graph, turns: AcyclicTurns, mixed: MixedTree, moved: In
                     fits = fits and try_turn(graph, turns, lanes[switch], channel, onward)
                 if lanes[switch] & ~lanes[far]:
                     lanes[far] |= lanes[switch]
-                    count = _enqueue(mixed, far, count)
+                    count = enqueue(mixed, far, count)
     confirm(turns)
     return fits
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from routegen.cdg.cuts import KEPT
 from routegen.cdg.graph import turn_ends, turns_within
 from routegen.progress import steps
 from routegen.rerouting.acyclic_turns import AcyclicTurns, make_acyclic_turns
+from routegen.rerouting.adoption import adopted
 from routegen.rerouting.balancing import balance_trees, make_balancing_state
 from routegen.rerouting.damage import Damage, lids_using
 from routegen.rerouting.detours import find_detours, make_candidates
@@ -27,12 +29,19 @@ _RELIEF_ROUNDS = (8.0, 8.0, 4.0, 4.0, 2.0, 1.0)
 _REBALANCE_ROUNDS = (8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.25, 0.25)
 # Loads, as multiples of the usual highest load.
 _BALANCE_ABOVE = 1.02  # routes that were broken leave a channel with more
-_REBALANCE_ABOVE = 1.05  # working routes move to a new cable
 _RELIEVE_ABOVE, _RELIEVE_DOWN_TO = 1.15, 1.08  # working routes start, and stop, leaving the most loaded channels
+_NEAR_LEAST = 1.06  # times a lower bound: too little to gain for working routes to move
 # For `relieve_at_any_cost`.
 _MOST_LOADED = 0.95  # of the highest load
 _MOST_LOADED_FACTOR = 1.6  # how much fuller than they are such channels are taken to be
 _URGENT_ENTRY_COST = 0.5
+
+
+class Loads(NamedTuple):
+    """What a repair holds its highest load against."""
+
+    usual: float  # that before the first repair, so that it cannot creep up from one to the next
+    least: float  # a lower bound for the fabric as it is now
 
 
 class RepairState:
@@ -43,7 +52,7 @@ class RepairState:
     and `touched` that this was so at some time, or that the LID is new.
     """
 
-    def __init__(self, damage: Damage, usual_load: float) -> None:
+    def __init__(self, damage: Damage, loads: Loads) -> None:
         self.problem, self.graph, self._whole = damage.problem, damage.problem.graph, damage.whole
         self.lids, self.tables = damage.lids, damage.tables.take(ints(np.arange(len(damage.lids))))
         self.load, self.users = damage.usage.copy()
@@ -52,8 +61,9 @@ class RepairState:
         self.lid_count = int(np.count_nonzero(self._is_left))
         self._is_left[self.lids] = False
         self._counted, self._rng = self.ports.copy(), np.random.default_rng(self.problem.seed)
-        self._minds_transition = True
-        self.usual_load = min(max(damage.known_load, 1.0), usual_load)
+        self._minds_transition, self._are_all_movable = True, False
+        self._tree_turns: dict[bytes, Ints] = {}
+        self.usual_load, self._least_load = max(loads.usual, 1.0), loads.least
 
     @property
     def ports(self) -> Bytes:
@@ -62,6 +72,10 @@ class RepairState:
     @property
     def highest_load(self) -> float:
         return highest_load(self.problem, self.load)
+
+    def limit(self, times_usual: float) -> float:
+        """That multiple of the usual load, unless no LFTs could do much better."""
+        return max(times_usual * self.usual_load, _NEAR_LEAST * self._least_load)
 
     @cached_property
     def turn_weight(self) -> Singles:
@@ -73,6 +87,7 @@ class RepairState:
         if not len(lids := ints(np.flatnonzero(self._is_left & wanted))):
             return
         more, unbroken = self._whole.take(lids), np.zeros(len(lids), np.bool_)
+        more.movable[:] = self._are_all_movable
         if not self._minds_transition:
             more = more._replace(old=np.full_like(more.old, NO_ROUTE))
         self.lids, self.tables, self._is_left[lids] = np.r_[self.lids, lids], self.tables.joined(more), False
@@ -126,7 +141,9 @@ class RepairState:
 
     def _turns(self, used: Bools, trees: Sequence[Bools]) -> AcyclicTurns | None:
         for tree in trees:
-            used[0, turns_within(self.graph, tree)] = True
+            if (key := tree.tobytes()) not in self._tree_turns:
+                self._tree_turns[key] = turns_within(self.graph, tree)
+            used[0, self._tree_turns[key]] = True
         return make_acyclic_turns(self.graph, used)
 
     def acyclic_turns(self, tree: Bools) -> AcyclicTurns:
@@ -176,30 +193,43 @@ class RepairState:
     def avoid_turns(self, turns: AcyclicTurns, illegal: Bytes) -> int:
         """Refuse these turns of VL 0 from now on, and count the detours made round them. A route with none stays."""
         turns.refused[0] |= illegal > 0
-        before = self.ports.copy()
         self.remove_entries(illegal)
         made = self.find_detours(turns)
-        np.copyto(self.ports, self.padded(before), where=self.ports == NO_ROUTE)
+        # Only the entries that the step began with are sure to fit with the detours.
+        np.copyto(self.ports, self.tables.old, where=self.ports == NO_ROUTE)
         self.recount()
         return made
 
-    def balance(self, turns: AcyclicTurns, most: int, rebalance: bool | None, gained: bool) -> None:
+    def balance(self, turns: AcyclicTurns, most: int, rebalance: bool | None) -> None:
         """Even out the load, while fewer than `most` entries have changed in all.
 
         Routes that were broken may always move. Working routes move freely if `rebalance` is true, and never if it is
-        false. If it is None, they only leave overloaded channels, or use cables that were `gained` while the load is
-        high. Without that last rule, the detours of all past failures would add up.
+        false. If it is None, they only leave overloaded channels.
         """
         for factor in _DETOUR_ROUNDS:
             rows = self._held_using(np.flatnonzero(self._relative_load() > _BALANCE_ABOVE * self.usual_load))
             self._sweep(turns, rows[self.touched[rows]], self._costs(factor), most)
-        if rebalance or (rebalance is None and gained and self.highest_load > _REBALANCE_ABOVE * self.usual_load):
-            self.hold()
-            self.tables.movable[:] = True
-            for factor in steps("Balancing", _REBALANCE_ROUNDS):
-                self._sweep(turns, ints(np.arange(len(self.lids))), self._costs(factor), most)
-        elif rebalance is None and self.highest_load > _RELIEVE_ABOVE * self.usual_load:
+        if rebalance:
+            self.spread(turns, most)
+        elif rebalance is None and self.highest_load > self.limit(_RELIEVE_ABOVE):
             self.relieve(turns, most, _REBALANCE_ROUNDS)
+
+    def spread(
+        self, turns: AcyclicTurns, most: int, enough: float = 0, factors: Sequence[float] = _REBALANCE_ROUNDS
+    ) -> None:
+        """Move any route that is worth it, until the highest load is low `enough`."""
+        self.hold()
+        self.tables.movable[:] = self._are_all_movable = True
+        for factor in steps("Balancing", factors):
+            if self.highest_load > enough:
+                self._sweep(turns, ints(np.arange(len(self.lids))), self._costs(factor), most)
+
+    def adopt(self, turns: AcyclicTurns, wanted: Bytes) -> None:
+        """In a step with no changes yet, take each entry of `wanted[LID, switch]` that fits."""
+        self.hold()
+        root, lanes = self.tables.trees.root, (self.tables.kind, self.tables.source_lanes)
+        self.ports[:] = adopted(self.graph, turns, self.ports, wanted[self.lids], root, *lanes)
+        self.recount()
 
     def relieve(self, turns: AcyclicTurns, most: int, factors: Sequence[float] = _RELIEF_ROUNDS) -> None:
         """Relieve the most loaded channels, by moving any route of the LIDs that use them."""
@@ -216,16 +246,16 @@ class RepairState:
         self._sweep(turns, rows, RepairCosts(self.load, weight, _URGENT_ENTRY_COST * highest), self.ports.size)
 
     def _set_free(self, channels: Bools) -> Ints:
-        """The rows whose trees hold any of these channels. All held routes may move from now on."""
+        """The rows whose trees hold any of these channels. All routes may move from now on."""
         rows = self._using(np.flatnonzero(channels))
-        self.tables.movable[:] = True
+        self.tables.movable[:] = self._are_all_movable = True
         return rows
 
     def _sweep(self, turns: AcyclicTurns, rows: Ints, costs: RepairCosts, most: int) -> None:
         """One round of subtree moves over these rows, in random order."""
         if not len(rows):
             return
-        graph, rows = self.graph, self._rng.permutation(rows)
+        graph, rows = self.graph, self._rng.permutation(rows[~self.broken[rows]])
         budget = most - int(np.count_nonzero(self.ports != self.tables.original))
         scratch = make_mixed_tree(graph), make_balancing_state(graph, costs, budget)
         for part in slices(len(rows), graph.channels):

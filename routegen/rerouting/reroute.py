@@ -7,7 +7,7 @@ there is no credit loop before, during or after the change, in whatever order th
 How it works. Each broken route gets the cheapest detour that fits (`detours`). What one step cannot reroute, the next
 often can, because the turns that the first stopped using are free by then. If steps do not get there, turns are taken
 out of use by force (`turn_removal`): the new LFTs are then safe, but the transition to them may not be. Last, subtree
-moves even out the load (`balancing`), and further steps may open a bottleneck (`bottleneck`).
+moves even out the load (`balancing`), and `further_steps` may open a bottleneck or spread the load over new parts.
 
 The caller proves the result and each transition again, with code that shares none of this.
 """
@@ -19,11 +19,19 @@ import numpy as np
 from routegen.algorithms.legal_trees import Keep, route_legally
 from routegen.algorithms.roots import good_root
 from routegen.cdg.channel_order import up_down_ranks
+from routegen.cdg.graph import hops_from
 from routegen.rerouting.acyclic_turns import AcyclicTurns
-from routegen.rerouting.bottleneck import cut_for_bottleneck
 from routegen.rerouting.damage import Damage
+from routegen.rerouting.further_steps import (
+    TOO_HIGH,
+    Step,
+    Transition,
+    Yardstick,
+    open_bottleneck,
+    spread_load,
+)
 from routegen.rerouting.multicast_repair import is_whole, rejoin
-from routegen.rerouting.repair_state import RepairState
+from routegen.rerouting.repair_state import Loads, RepairState
 from routegen.rerouting.turn_removal import cut_for_multicast_tree, feedback_arc_set
 from routegen.rerouting.usage import Usage
 from routegen.routing.shortest_paths import route_lightest
@@ -31,24 +39,13 @@ from routegen.routing.trees import deeper_than
 from routegen.runtime.arrays import Bools, Bytes, Ints, ints
 from routegen.runtime.limits import MAX_HOPS, NO_ROUTE
 
-MOST_STEPS = 8
+MOST_STEPS, _DETOUR_STEPS = 16, 8  # in all, and to make the routes whole
+OVERLOADED = 1.25  # times the usual highest load: worth further steps, and worth telling the operator
 _FORCED_ROUNDS = 40
 _MOST_DETOURS = 20_000  # beyond that, whole trees are rerouted at once, which changes a few more entries
 # Shares of all entries, beyond which none changes: for balance, for a load that is too high, and for one that stays so.
 _BUDGET, _FULL_BUDGET, _LARGE_BUDGET = 0.0095, 0.01, 0.05
 _LEAST_BUDGET = 256  # entries
-# Highest loads, as multiples of the usual one.
-_TOO_HIGH = 1.18  # worth more entries. Fresh LFTs for the changed fabric may beat the usual load by some percent
-OVERLOADED = 1.25  # worth further steps for a change that is safe in one, and worth telling the operator
-_CLEAR_GAIN = 0.93  # more entries and steps must bring the highest load below this share of what it was
-_OPENINGS = 3  # attempts at a bottleneck, each of two steps
-
-
-class Step(NamedTuple):
-    """LFTs that the switches must all hold before the next ones are loaded."""
-
-    ports: Bytes
-    multicast: Bools | None = None  # None while the old tree is in force, and some routes are still broken
 
 
 class Rerouted(NamedTuple):
@@ -63,34 +60,27 @@ class Rerouted(NamedTuple):
     highest_load: float
 
 
-class _Transition(NamedTuple):
-    """How LFTs were made whole: the turns of the last step, the multicast tree, and the steps before the last."""
-
-    turns: AcyclicTurns  # of the last step
-    tree: Bools
-    steps: list[Step]
-
-
-def reroute(damage: Damage, usual_load: float, rebalance: bool | None, gained: bool = False) -> Rerouted | None:
+def reroute(damage: Damage, loads: Loads, rebalance: bool | None, fresh: Yardstick | None = None) -> Rerouted | None:
     """Repair the LFTs, or return None if no repair fits the VLs.
 
-    `usual_load` is the highest load before earlier repairs, so that it cannot creep up from one to the next.
-    `rebalance` and `gained` are as for `RepairState.balance`.
+    `rebalance` is as for `RepairState.balance`. Given `fresh`, the load is spread until it is near that of those LFTs.
     """
     for method in (_in_safe_steps, _by_force):
-        if transition := method(state := RepairState(damage, usual_load), damage):
+        if transition := method(state := RepairState(damage, loads), damage):
             break
     else:
         return None
     entries = state.lid_count * state.graph.switches
     budget, full, most = (max(int(share * entries), _LEAST_BUDGET) for share in (_BUDGET, _FULL_BUDGET, _LARGE_BUDGET))
-    state.balance(transition.turns, most if rebalance else budget, rebalance, gained)
-    if rebalance is not False and state.highest_load > _TOO_HIGH * state.usual_load:
-        _open_bottleneck(state, transition, full, most)
+    state.balance(transition.turns, most if rebalance else budget, rebalance)
+    if fresh:
+        spread_load(state, transition, fresh, MOST_STEPS)
+    elif rebalance is not False and state.highest_load > state.limit(TOO_HIGH):
+        open_bottleneck(state, transition, full, most, OVERLOADED)
     return _result(state, transition) if _shorten(state, transition.tree) else None
 
 
-def _result(state: RepairState, transition: _Transition) -> Rerouted:
+def _result(state: RepairState, transition: Transition) -> Rerouted:
     way = [*(state.padded(step.ports) for step in transition.steps), state.ports]
     rows = np.flatnonzero(np.any([(ports != state.tables.original).any(axis=1) for ports in way], axis=0))
     rows = rows[np.argsort(state.lids[rows])]
@@ -105,7 +95,8 @@ def _shorten(state: RepairState, tree: Bools) -> bool:
     The tree's paths are legal on VL 0 only.
     """
     graph, trees = state.graph, state.tables.trees
-    if graph.switches <= MAX_HOPS + 1 or not len(too_deep := deeper_than(graph, trees, MAX_HOPS)):
+    is_shallow = graph.switches <= MAX_HOPS + 1 or hops_from(graph, ints([0])).max() <= MAX_HOPS // 10
+    if is_shallow or not len(too_deep := deeper_than(graph, trees, MAX_HOPS)):
         return True
     if state.problem.lanes > 1:
         return False
@@ -122,33 +113,7 @@ def _replace_trees(state: RepairState, rows: Ints, ports: Bytes) -> None:
     state.recount()
 
 
-def _open_bottleneck(state: RepairState, transition: _Transition, full: int, most: int) -> None:
-    """Lower a high load with more entries, and then with more steps. Only a clear gain is kept."""
-    best, ports, steps = state.highest_load, state.ports.copy(), list(transition.steps)
-
-    def is_enough() -> bool:
-        nonlocal best, ports
-        if state.highest_load < _CLEAR_GAIN * best:
-            best, ports, transition.steps[:] = state.highest_load, state.ports.copy(), steps
-        return best <= (_TOO_HIGH if steps else OVERLOADED) * state.usual_load
-
-    def next_step() -> AcyclicTurns:
-        steps.append(Step(state.next_step(), transition.tree))
-        return state.acyclic_turns(transition.tree)
-
-    state.relieve(transition.turns, full)
-    if state.highest_load > _TOO_HIGH * state.usual_load:
-        state.relieve(transition.turns, most)
-    for _ in range(_OPENINGS if state.problem.lanes == 1 else 0):
-        if is_enough() or len(steps) + 2 >= MOST_STEPS:
-            break
-        cut_for_bottleneck(state, next_step(), transition.tree)
-        state.relieve(next_step(), most)
-    is_enough()
-    state.restore(ports)
-
-
-def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
+def _in_safe_steps(state: RepairState, damage: Damage) -> Transition | None:
     """Make all routes whole in steps that are each safe to load, or return None.
 
     The old multicast tree is in force until the last step. If no new tree fits, some steps clear the turns for one.
@@ -156,7 +121,7 @@ def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
     graph, forest, cut = state.graph, damage.forest, None
     tree, old_trees = forest if is_whole(graph, forest) else None, (forest, *damage.groups)
     steps: list[Step] = []
-    while len(steps) < MOST_STEPS and (turns := state.turns(*old_trees, *[] if tree is None else [tree])):
+    while len(steps) < _DETOUR_STEPS and (turns := state.turns(*old_trees, *[] if tree is None else [tree])):
         # The routes have left the turns of the cut by now, so the tree that it was made for may fit.
         if tree is None and cut and (with_new_tree := state.turns(*old_trees, cut.tree)):
             turns, tree = with_new_tree, cut.tree
@@ -164,7 +129,7 @@ def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
         # Detours take turns that the tree may need, so after the first step they wait for it.
         made = state.find_detours(turns) if tree is not None or not steps else 0
         if tree is not None and not state.broken.any():
-            return _Transition(turns, tree, steps)
+            return Transition(turns, tree, steps)
         if tree is None and not made:
             cut = cut or cut_for_multicast_tree(state, forest)
             made = state.avoid_turns(turns, cut.illegal)
@@ -174,7 +139,7 @@ def _in_safe_steps(state: RepairState, damage: Damage) -> _Transition | None:
     return None
 
 
-def _by_force(state: RepairState, damage: Damage) -> _Transition | None:
+def _by_force(state: RepairState, damage: Damage) -> Transition | None:
     """Make all routes whole with no regard for the transition, or return None.
 
     Entries are removed until the rest, with a multicast tree, form no cycle. Then the holes are filled by detours.
@@ -194,7 +159,7 @@ def _by_force(state: RepairState, damage: Damage) -> _Transition | None:
         is_few = state.problem.lanes > 1 or np.count_nonzero(state.ports[state.broken] == NO_ROUTE) < _MOST_DETOURS
         made = state.find_detours(turns) if is_few else 0
         if not state.broken.any():
-            return _Transition(turns, tree, [])
+            return Transition(turns, tree, [])
         if not made and state.problem.lanes == 1:
             stuck = state.tables.trees.take(state.broken)
             route_legally(graph, turns.rank[0], np.ones(graph.channels), stuck, Keep.MOST)

@@ -10,9 +10,11 @@ from routegen.cdg.cuts import KEPT, turns_to_remove
 from routegen.cdg.graph import hops_from, turns_within
 from routegen.rerouting.multicast_repair import bridges, is_shallow, rejoin
 from routegen.rerouting.repair_state import RepairState
-from routegen.runtime.arrays import Bools, Bytes, Ints, ints
+from routegen.routing.trees import accumulate_loads
+from routegen.runtime.arrays import Bools, Bytes, Ints, Singles, ints
 
 _MOST_BRIDGES, _TURNS_SEARCHED = 64, 1_000_000  # each bridge that is tried costs a few searches of all turns in use
+_PRESENT_WEIGHT = 0.001  # of the present flow on a turn, beside the wanted flow
 
 
 class MulticastCut(NamedTuple):
@@ -28,9 +30,22 @@ def feedback_arc_set(state: RepairState, starts: Ints, tree: Bools) -> Bytes:
     The minimum is NP-hard to find, so a greedy order of the channels is improved by sifting. `starts[VL, channel]` is a
     first order. The turns of the multicast `tree` are never chosen.
     """
+    return _lightest_to_remove(state, (state.users * state.turn_weight).astype(np.float32), starts, tree)
+
+
+def turns_in_the_way(state: RepairState, wanted: Bytes, tree: Bools) -> Bytes:
+    """The turns to give up on one VL, so that most of the flow of `wanted[LID, switch]` fits beside the `tree`."""
+    if state.problem.lanes > 1:
+        return np.zeros(state.graph.turns, np.uint8)
+    state.hold()
+    flow = accumulate_loads(state.graph, state.tables.trees._replace(ports=wanted[state.lids]))[1]
+    weight = flow + _PRESENT_WEIGHT * state.turn_flow()
+    return _lightest_to_remove(state, weight[None], state.acyclic_turns(tree).rank, tree)
+
+
+def _lightest_to_remove(state: RepairState, weights: Singles, starts: Ints, tree: Bools) -> Bytes:
     graph, rng, ranks = state.graph, np.random.default_rng(state.problem.seed), []
-    for lane, start in enumerate(starts):
-        weight = (state.users[lane] * state.turn_weight[lane]).astype(np.float32)
+    for lane, (start, weight) in enumerate(zip(starts, weights, strict=False)):
         if lane == 0:
             weight[turns_within(graph, tree)] = PINNED
         rank = insert_heaviest_first(graph, start, weight)

@@ -10,6 +10,7 @@ from routegen.cdg import Graph
 from routegen.cdg.graph import leaving
 from routegen.cdg.matching import same_channels, same_turns
 from routegen.rerouting.mixed_tree import LftChange, MixedTree, make_mixed_tree, sort_lid_tree
+from routegen.rerouting.subtrees import sort_broken
 from routegen.runtime.arrays import Bools, Bytes, Floats, Ints
 from routegen.runtime.compiled import helper, kernel, wide
 from routegen.runtime.limits import NO_ROUTE
@@ -85,6 +86,24 @@ def count_usage(
                 users[lane, graph.turn[channel] + out[far]] += sign * (mixed.lanes[switch] >> lane & 1)
 
 
+@kernel
+def take_off_lost_flow(old: Graph, new: Graph, tables: LftChange, mixed: MixedTree, load: Floats) -> None:
+    """For trees that are whole on `old`, take the flow that `new` no longer delivers off the rest of its way.
+
+    `load` is [LID offset, channel of `old`]. The routes that are broken become movable.
+    """
+    for row in range(len(tables.offset)):
+        sort_broken(new, tables, row, mixed)
+        ports, movable = tables.trees.ports[row], tables.movable[row]
+        for switch in range(len(ports)):
+            if not mixed.arrives[switch]:
+                movable[switch] = True
+                channel = old.at[switch, ports[switch]] if mixed.walk.out[switch] < 0 else -1
+                while channel >= 0:
+                    load[tables.offset[row], channel] -= mixed.walk.flow[switch]
+                    channel = old.at[old.dst[channel], ports[old.dst[channel]]]
+
+
 @helper
 def _count_turns_at(graph: Graph, ports: Bytes, switch: int, users: Ints, sign: int) -> None:
     """Count the turns of one tree into and out of the channel that a switch takes."""
@@ -103,8 +122,10 @@ def _count_turns_at(graph: Graph, ports: Bytes, switch: int, users: Ints, sign: 
 def follow_entries(graph: Graph, counted: Bytes, ports: Bytes, rows: Ints, users: Ints) -> None:
     """On one VL, make these rows of `counted` equal to `ports`, and update `users[turn]` round each changed entry."""
     for row in rows:
-        was, now = counted[row], ports[row]
-        for switch in range(len(was)):
+        was, now, differs = counted[row], ports[row], 0
+        for switch in range(len(was)):  # with no branch, this is done many entries at a time
+            differs |= was[switch] ^ now[switch]
+        for switch in range(len(was) if differs else 0):
             if was[switch] != now[switch]:
                 _count_turns_at(graph, was, switch, users, -1)
                 was[switch] = now[switch]

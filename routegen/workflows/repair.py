@@ -1,6 +1,7 @@
 """New LFTs for a changed fabric that differ little from the old, and a safe way from those to these."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from routegen.analysis.fabric_changes import matching, moved_to
 from routegen.analysis.transition import transition_cycle
 from routegen.analysis.verify import acceptable, verify
-from routegen.fabric import Fabric
+from routegen.fabric import Fabric, Port
+from routegen.fabric.failures import without
 from routegen.rerouting.addresses import with_absent, with_live_lids
-from routegen.rerouting.reroute import Step
+from routegen.rerouting.further_steps import Step
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError, RoutingError
@@ -126,8 +128,12 @@ def _safe_steps(old: Routing, before: Routing, planned: list[Step], final: Routi
 
     While some routes still lead into what was lost, a step is written for the old fabric, on which it is whole.
     """
-    if old.multicast is None or not planned:
+    if old.multicast is None:
         return ()
+    # No route to a moved host works, and each is in the way of its new one. So the first step leaves that host out.
+    if leaves_out := _moved_ports(old, before.fabric):
+        less = without(old.fabric, [cable for cable in old.fabric.cables if leaves_out & {*cable[:2]}])
+        old = moved_to(old, replace(less, virtual_lids=old.fabric.virtual_lids))
     known = matching(before.fabric, old.fabric)[: len(old.fabric.switches)] >= 0
 
     def as_routing(step: Step) -> Routing:
@@ -136,12 +142,29 @@ def _safe_steps(old: Routing, before: Routing, planned: list[Step], final: Routi
         back = moved_to(replace(before, ports=step.ports), old.fabric).ports
         return replace(old, ports=np.where((back != NO_ROUTE) & known, back, old.ports))
 
-    # Go as far at a time as is safe, by way of steps that are safe in themselves.
-    steps = [step for step in map(as_routing, planned) if verify(step).safe]
-    way, taken, at = [before, *(moved_to(step, before.fabric) for step in steps), final], [], 0
-    while at < len(steps) + 1:
-        ahead = range(len(way) - 1, at, -1)
-        if not (at := next((to for to in ahead if not transition_cycle(way[at], way[to])), 0)):
-            return ()
-        taken += steps[at - 1 : at]
-    return tuple(taken)
+    steps = [old] * bool(leaves_out) + [step for step in map(as_routing, planned) if verify(step).safe]
+    way = [before, *(moved_to(step, before.fabric) for step in steps), final]
+    stops = fewest_stops(len(way), lambda at, to: not transition_cycle(way[at], way[to]))
+    return tuple(steps[stop - 1] for stop in stops)
+
+
+def _moved_ports(old: Routing, fabric: Fabric) -> set[Port]:
+    """The end ports of `old` that are on another switch now. A manager whose SL is its own cannot be left out."""
+    same, was, now = matching(old.fabric, fabric), old.fabric.endpoints, fabric.endpoints
+    moved = same[(same >= 0) & (was.switch[same] != same[now.switch])]
+    if len(moved) == len(old.fabric.cables) or (old.lanes > 1 and np.isin(moved, old.managers).any()):
+        return set()
+    return {was.ports[endpoint] for endpoint in moved.tolist()}
+
+
+def fewest_stops(places: int, is_safe: Callable[[int, int], bool]) -> list[int]:
+    """Where to stop between the first and the last of some tables, going as far at a time as `is_safe(from, to)`.
+
+    The way straight to the last is known not to be safe. The result is empty if there is no other.
+    """
+    stops, at = [], 0
+    while at := next((to for to in range(places - 1 - (not at), at, -1) if is_safe(at, to)), 0):
+        if at == places - 1:
+            return stops
+        stops.append(at)
+    return []

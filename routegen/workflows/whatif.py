@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.analysis.fabric_changes import moved_to
 from routegen.analysis.figures import channel_loads
+from routegen.cdg.graph import hops_from
 from routegen.fabric import Cable, Fabric, Port
 from routegen.fabric.failures import trunks_of, without
+from routegen.rerouting.damage import Damage
 from routegen.routing.demand import slowness
 from routegen.routing.model import Routing
+from routegen.runtime.arrays import ints
 from routegen.runtime.errors import InputError, RoutingError
-from routegen.runtime.limits import MAX_HOPS
 from routegen.runtime.mpi import spread_over_ranks
+from routegen.workflows.rehearsal import Outcome, Rehearsal
 from routegen.workflows.repair import repair
 
 
@@ -28,7 +30,10 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Effect:
-    """What one failure does. Pairs are ordered pairs of host ports. The last four are None if there is no repair."""
+    """What one failure does. Pairs are ordered pairs of host ports.
+
+    The four figures of the repair are None if there is none.
+    """
 
     failure: str
     pairs_lost: int  # until the repair
@@ -37,6 +42,7 @@ class Effect:
     max_load: float | None = None
     transition_safe: bool | None = None
     safe_steps: int | None = None
+    multicast_pairs_lost: int | None = None  # until the repair. None if the tables have no tree for all groups
 
 
 def named_failure(fabric: Fabric, cables: Sequence[str] = (), switches: Sequence[str] = ()) -> Failure:
@@ -129,7 +135,8 @@ def effect_of(routing: Routing, failure: Failure) -> Effect:
     Effect
         `pairs_lost` counts the ordered pairs of host ports with no route until the repair, and `pairs_cut_off` those
         that stay so. `changed_entries`, `max_load`, `transition_safe` and `safe_steps` describe the repair, and are
-        None if there is none.
+        None if there is none. `multicast_pairs_lost` counts the pairs that the multicast tree, and with it ARP, does
+        not join until the repair.
 
     Raises
     ------
@@ -142,22 +149,42 @@ def effect_of(routing: Routing, failure: Failure) -> Effect:
     >>> routegen.effect_of(routing, routegen.named_failure(routing.fabric, switches=["leaf-3"])).pairs_cut_off
     236
     """
-    whole = routing.fabric
+    return _effect(Rehearsal(routing), failure)
+
+
+def _effect(rehearsal: Rehearsal, failure: Failure) -> Effect:
+    routing, whole = rehearsal.routing, rehearsal.routing.fabric
     labels = [f"{whole.port_label(a)} - {whole.port_label(b)}" for a, b, _ in failure.cables]
-    label = ", ".join([*labels, *map(whole.label, failure.switches)])
+    label, fabric = ", ".join([*labels, *map(whole.label, failure.switches)]), _remainder(routing, failure)
+    cut_off, has_tree = _pairs(len(whole.hosts)) - _pairs(len(fabric.hosts)), routing.multicast is not None
+    if not fabric.switches or not fabric.cables:
+        return Effect(label, cut_off, cut_off, multicast_pairs_lost=cut_off if has_tree else None)
+    damage = rehearsal.damage(fabric)
+    effect = partial(Effect, label, cut_off + _pairs_lost(damage), cut_off)
+    multicast = _pairs(len(whole.hosts)) - _pairs_on_one_tree(damage) if has_tree else None
+    if not (outcome := rehearsal.outcome(damage)):
+        try:
+            done = repair(routing, fabric)
+        except RoutingError:
+            return effect(multicast_pairs_lost=multicast)
+        outcome = Outcome(done.changed_entries, highest_load(done.routing), done.transition_safe, done.safe_steps)
+    return effect(*outcome, multicast)
+
+
+def _remainder(routing: Routing, failure: Failure) -> Fabric:
+    """The largest piece of the fabric without these parts."""
+    whole, graph = routing.fabric, routing.graph
+    ends = [(whole.switch_index.get(end.node, -1), end.number) for cable in failure.cables for end in cable[:2]]
+    if not failure.switches and all(switch >= 0 for switch, _ in ends):
+        lost = [graph.at[end] for end in ends if graph.at[end] >= 0]
+        usable = np.ones(graph.channels, np.bool_)
+        usable[lost] = False
+        if hops_from(graph, ints([0]), usable).min() >= 0:
+            return whole.with_trunks(failure.cables)
     fabric = without(whole, *failure)
     if len(fabric.pieces) > 1:
-        fabric = without(fabric, switches=fabric.switch_index.keys() - set(fabric.pieces[0]))
-    cut_off = _pairs(whole) - _pairs(fabric)
-    if not fabric.switches or not fabric.cables:
-        return Effect(label, cut_off, cut_off)
-    lost = cut_off + _pairs_lost(moved_to(routing, fabric))
-    try:
-        done = repair(routing, fabric)
-    except RoutingError:
-        return Effect(label, lost, cut_off)
-    load = highest_load(done.routing)
-    return Effect(label, lost, cut_off, done.changed_entries, load, done.transition_safe, done.safe_steps)
+        return without(fabric, switches=fabric.switch_index.keys() - set(fabric.pieces[0]))
+    return fabric
 
 
 def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[Effect]:
@@ -175,8 +202,8 @@ def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[
     Returns
     -------
     list of Effect
-        As from `effect_of`, the worst first: those with no repair, and then by `pairs_cut_off`, `max_load` and
-        `pairs_lost`.
+        As from `effect_of`, the worst first: those with no repair, and then by `pairs_cut_off`, `max_load`,
+        `pairs_lost` and `multicast_pairs_lost`.
 
     Raises
     ------
@@ -191,10 +218,16 @@ def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[
     (14, 26, 0)
     """
     failures = single_failures(routing.fabric) if failures is None else failures
-    effects = spread_over_ranks(partial(effect_of, routing), failures, "Trying failures")
+    effects = spread_over_ranks(partial(_effect, Rehearsal(routing)), failures, "Trying failures")
     return sorted(
         effects,
-        key=lambda each: (each.max_load is not None, -each.pairs_cut_off, -(each.max_load or 0), -each.pairs_lost),
+        key=lambda each: (
+            each.max_load is not None,
+            -each.pairs_cut_off,
+            -(each.max_load or 0),
+            -each.pairs_lost,
+            -(each.multicast_pairs_lost or 0),
+        ),
     )
 
 
@@ -202,17 +235,22 @@ def highest_load(routing: Routing) -> float:
     return round(float((channel_loads(routing) * slowness(routing.fabric)).max(initial=0)), 4)
 
 
-def _pairs(fabric: Fabric) -> int:
-    return len(fabric.hosts) * (len(fabric.hosts) - 1)
+def _pairs(hosts: int) -> int:
+    return hosts * (hosts - 1)
 
 
-def _pairs_lost(routing: Routing) -> int:
-    """Those whose path to the base LID comes to a port with no cable."""
-    graph, ends, hosts = routing.graph, routing.fabric.endpoints, routing.fabric.hosts
-    switches, root = np.arange(graph.switches), ends.switch[hosts]
-    out = graph.at[switches, routing.ports[ends.lid[hosts]]]
-    hit = np.count_nonzero(out < 0, axis=1) > 1
-    reached = np.where(out[hit] >= 0, np.r_[graph.dst, 0][out[hit]], switches)
-    for _ in range(MAX_HOPS.bit_length()):  # each round doubles the hops taken
-        reached = np.take_along_axis(reached, reached, axis=1)
-    return int(((reached != root[hit, None]) * routing.fabric.hosts_by_switch).sum())
+def _pairs_lost(damage: Damage) -> int:
+    """Those whose path to the base LID does not arrive. Just such routes are movable before a repair."""
+    fabric = damage.problem.fabric
+    ends, owner = fabric.endpoints, fabric.lid_owner[damage.lids]
+    to_hosts = damage.tables.movable[ends.is_host[owner] & (ends.lid[owner] == damage.lids)]
+    return int(to_hosts.sum(axis=0) @ fabric.hosts_by_switch)
+
+
+def _pairs_on_one_tree(damage: Damage) -> int:
+    """Those in the same piece of what is left of the multicast tree."""
+    graph, hosts, pairs = damage.problem.graph, damage.problem.fabric.hosts_by_switch.copy(), 0
+    while hosts.any():
+        piece = hops_from(graph, ints([hosts.argmax()]), damage.forest)[0] >= 0
+        pairs, hosts[piece] = pairs + _pairs(int(hosts[piece].sum())), 0
+    return pairs

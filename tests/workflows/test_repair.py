@@ -1,6 +1,6 @@
 import random
 from dataclasses import replace
-from itertools import pairwise, permutations
+from itertools import pairwise, permutations, product
 
 import networkx as nx
 import numpy as np
@@ -128,12 +128,82 @@ def test_no_change_and_a_lost_host_change_no_entry(tree):
         assert (done.changed_entries, done.transition_safe) == (0, True)
 
 
-def test_a_new_cable_is_used_on_request(tree):
+def test_a_new_cable_is_used_unless_that_is_forbidden(tree):
     old = routegen.route(without(tree.fabric, trunks_of(tree.fabric)[:2]))
-    assert routegen.repair(old, tree.fabric).changed_entries == 0
-    done = routegen.repair(old, tree.fabric, rebalance=True)
-    assert done.transition_safe
-    assert highest_load(done.routing) < 0.8 * highest_load(old)
+    unused = routegen.repair(old, tree.fabric, rebalance=False)
+    assert unused.changed_entries == 0
+    for done in (routegen.repair(old, tree.fabric), routegen.repair(unused.routing, tree.fabric, rebalance=True)):
+        assert done.transition_safe
+        assert highest_load(done.routing) <= 1.1 * highest_load(tree) < highest_load(old)
+
+
+def host_cables(fabric):
+    return sorted(set(fabric.cables) - set(trunks_of(fabric)))
+
+
+def before_growth(fabric, part):
+    spines = [node.guid for node, hosts in zip(fabric.switches, fabric.hosts_by_switch, strict=True) if not hosts]
+    if part == "spines":
+        return without(fabric, switches=spines[-len(spines) // 4 :: 2])
+    if part == "cables":
+        return routegen.fail(fabric, cables=0.1)
+    return without(fabric, host_cables(fabric)[len(fabric.hosts) // 5 :])
+
+
+@pytest.mark.parametrize(
+    ("shape", "part"),
+    [*product(["fattree2:16x8", "fattree3:6"], ["spines", "cables", "hosts"]), ("hyperx:4x4", "cables")],
+)
+def test_after_growth_the_load_is_spread_in_safe_steps(shape, part):
+    whole = routegen.generate(shape)
+    old, fresh = routegen.route(before_growth(whole, part)), highest_load(routegen.route(whole))
+    done = routegen.repair(old, whole)
+    check(old, whole, done)
+    assert done.safe_steps
+    assert highest_load(done.routing) <= 1.1 * fresh
+    assert done.routing.settings["usual_load"] == pytest.approx(fresh, rel=0.1)
+    filled = routegen.repair(old, whole, rebalance=False)
+    assert (filled.routing.ports == filled.before.ports)[filled.before.ports != 255].all()
+
+
+def test_whoever_may_withdraw_routes_gets_a_spread_load_on_any_fabric():
+    whole = routegen.generate("dragonfly:4x2")
+    done = rerouting.rerouted(routegen.route(before_growth(whole, "hosts")), whole, may_withdraw=True)
+    assert routegen.verify(done.routing).safe
+    assert highest_load(done.routing) <= 1.1 * highest_load(routegen.route(whole))
+
+
+def test_a_few_added_hosts_change_only_their_own_routes(tree):
+    old = routegen.route(without(tree.fabric, host_cables(tree.fabric)[:30:15]))
+    done = routegen.repair(old, tree.fabric)
+    assert (done.changed_entries, done.transition_safe) == (2 * len(tree.fabric.switches), True)
+    assert highest_load(done.routing) <= 1.1 * highest_load(tree)
+
+
+def with_places_swapped(fabric, hosts):
+    ports = [fabric.endpoints.ports[host] for host in fabric.hosts[hosts]]
+    swap = dict(pairwise([*ports, ports[0]]))
+    ends = [(sorted(swap.get(end, end) for end in (a, b)), link) for a, b, link in fabric.cables]
+    return replace(fabric, cables=tuple(sorted(Cable(a, b, link) for (a, b), link in ends)))
+
+
+@pytest.mark.parametrize("shape", ["fattree2:8x4", "fattree3:4", "dragonfly:3x2", "torus:4x4"])
+@pytest.mark.parametrize("hosts", [[0, -1], [1, 6, 11, 15], [0, 1]])
+def test_hosts_that_move_have_safe_steps_and_no_other_pair_is_ever_lost(shape, hosts):
+    old = routegen.route(routegen.generate(shape))
+    fabric = with_places_swapped(old.fabric, hosts)
+    done = routegen.repair(old, fabric)
+    check(old, fabric, done)
+    assert done.safe_steps
+    moved = {old.fabric.endpoints.ports[host] for host in old.fabric.hosts[hosts]}
+    assert all(old.fabric.addresses.keys() - step.fabric.addresses.keys() <= moved for step in done.steps)
+
+
+def test_a_host_may_move_while_a_cable_is_lost(tree):
+    fabric = without(with_places_swapped(tree.fabric, [0, -1]), trunks_of(tree.fabric)[20:21])
+    done = routegen.repair(tree, fabric)
+    check(tree, fabric, done)
+    assert done.safe_steps
 
 
 def test_a_new_leaf_is_balanced_and_changes_no_other_route(tree):

@@ -2,12 +2,13 @@ import json
 import random
 from itertools import permutations
 
+import networkx as nx
 import pytest
 from hypothesis import given
 
 import routegen
 from routegen.fabric import Port
-from routegen.fabric.failures import without
+from routegen.fabric.failures import trunks_of, without
 from routegen.workflows.whatif import highest_load
 from tests.support import naive
 from tests.support.fabrics import fabrics, seeds
@@ -26,6 +27,41 @@ def test_the_pairs_lost_are_those_whose_path_touches_the_failure(fabric, seed):
     assert effect.pairs_lost >= max(lost, effect.pairs_cut_off)
     if len(without(fabric, *failure).pieces) == 1:
         assert effect.pairs_lost == lost
+
+
+def assert_is_what_repair_does(routing, effect, fabric):
+    done = routegen.repair(routing, fabric)
+    expected = done.changed_entries, highest_load(done.routing), done.transition_safe, done.safe_steps
+    assert (effect.changed_entries, effect.max_load, effect.transition_safe, effect.safe_steps) == expected
+
+
+@given(fabrics, seeds)
+def test_any_failure_is_what_repair_then_does(fabric, seed):
+    routing, rng = routegen.route(fabric, effort="fast"), random.Random(seed)
+    failure = rng.choice(routegen.single_failures(routing.fabric))
+    failure = failure._replace(cables=(*failure.cables, *rng.sample(routing.fabric.cables, rng.choice([0, 0, 1]))))
+    if len((less := without(routing.fabric, *failure)).pieces) == 1 and less.switches and less.cables:
+        assert_is_what_repair_does(routing, routegen.effect_of(routing, failure), less)
+
+
+@pytest.mark.parametrize("shape", ["fattree3:6", "dragonfly:4x2", "torus:6x6"])
+def test_single_failures_are_what_repair_then_does(shape):
+    routing = routegen.route(routegen.generate(shape))
+    for failure in routegen.single_failures(routing.fabric)[::4]:
+        assert_is_what_repair_does(routing, routegen.effect_of(routing, failure), without(routing.fabric, *failure))
+
+
+def test_a_lost_part_of_the_multicast_tree_parts_the_hosts_on_its_sides():
+    routing = routegen.route(routegen.generate("torus:3x4", hosts=2))
+    fabric, on_tree, counts = routing.fabric, set(naive.multicast_exits(routing)), set()
+    for failure in routegen.single_failures(fabric):
+        less = without(fabric, *failure)
+        tree = nx.Graph((cable.a.node, cable.b.node) for cable in trunks_of(less) if cable.a in on_tree)
+        tree.add_nodes_from(less.switch_index)
+        joined = sum(2 * len(piece) * (2 * len(piece) - 1) for piece in nx.connected_components(tree))
+        counts.add(lost := routegen.effect_of(routing, failure).multicast_pairs_lost)
+        assert lost == 24 * 23 - joined
+    assert {0, 2 * 2 * 22} <= counts
 
 
 def test_the_ranking_is_worst_first_and_leaves_the_routing_alone():
