@@ -1,6 +1,6 @@
 """`repair` beside a fresh `compute` and OpenSM's own rerouting, its drift, and `verify` beside ibdmchk.
 
-python -m benchmarks.repairs cable|opensm|drift|verify [FABRIC ...]
+python -m benchmarks.repairs cable|running|many|growth|whatif|opensm|drift|verify [FABRIC or SHAPE ...]
 """
 
 import argparse
@@ -17,10 +17,11 @@ from statistics import median
 import numpy as np
 
 import routegen
-from benchmarks.fabrics import build
+from benchmarks import fabrics
 from benchmarks.rivals import ENGINES
 from routegen.fabric.failures import trunks_of, without
 from routegen.formats import lfts
+from routegen.workflows.rerouting import IncrementalRepair
 from routegen.workflows.whatif import highest_load
 from tests.support.fabrics import failures_and_returns
 from tests.support.opensm import Subnet, has_credit_loop, ibdmchk, wait_for
@@ -32,6 +33,10 @@ DAMAGED = (
     "torus-9x8x7-faulty",
     "torus-16x16-faulty",
 )
+
+
+def build(name):
+    return routegen.generate(name) if ":" in name else fabrics.build(name)
 
 
 def timed(job, *arguments, **options):
@@ -87,6 +92,50 @@ def cable(name, arguments):
     ]
 
 
+def running(name, arguments):
+    """Fabric | hosts | ms for each of some cables that are lost in a row, with loads and turns carried along"""
+    old = routegen.route(build(name), effort=arguments.effort)
+    for _ in range(2):  # the first round loads the kernels
+        incremental, fabric, seconds = IncrementalRepair(old), old.fabric, []
+        for lost in random.Random(arguments.seed).sample(trunks_of(fabric), arguments.events):
+            fabric = as_read(fabric.with_trunks([lost]))
+            seconds.append(timed(incremental.without, fabric)[1])
+    return [f"{len(fabric.hosts):,}", f"{1e3 * median(seconds):.0f} ({1e3 * max(seconds):.0f})"]
+
+
+def many(name, arguments):
+    """Fabric | 5% of the cables lost: repair, s | fresh, s | entries, % | load over fresh | safe steps"""
+    old = routegen.route(build(name))
+    for _ in range(2):
+        fabric = as_read(routegen.fail(old.fabric, cables=0.05, seed=arguments.seed))
+        done, (fresh, seconds) = routegen.repair(old, fabric), timed(routegen.route, fabric)
+    share, load = 100 * done.changed_entries / done.entries, highest_load(done.routing) / highest_load(fresh)
+    return [f"{done.seconds['route']:.2f}", f"{seconds:.2f}", f"{share:.1f}", f"{load:.2f}", str(done.safe_steps)]
+
+
+def growth(name, arguments):
+    """Fabric | load over fresh (safe steps) on adding 1/8 of switches | 10% of cables | half the hosts | 2 hosts"""
+    whole, rng = build(name), random.Random(arguments.seed)
+    fresh, ends = highest_load(routegen.route(whole)), sorted(set(whole.cables) - set(trunks_of(whole)))
+    smaller = [
+        routegen.fail(whole, switches=1 / 8, seed=arguments.seed),
+        routegen.fail(whole, cables=0.1, seed=arguments.seed),
+        *(without(whole, rng.sample(ends, count)) for count in (len(ends) // 2, 2)),
+    ]
+    repairs = [routegen.repair(routegen.route(each), whole) for each in smaller]
+    return [f"{highest_load(done.routing) / fresh:.2f} ({done.safe_steps})" for done in repairs]
+
+
+def whatif(name, arguments):
+    """Fabric | failures | ms for a cable | ms for a switch | s for all, reckoned from a sample of each kind"""
+    routing, rng, counts, seconds = routegen.route(build(name)), random.Random(arguments.seed), [], []
+    for kind in ({"switches": False}, {"cables": False}):
+        counts.append(len(failures := routegen.single_failures(routing.fabric, **kind)))
+        routegen.whatif(routing, sample := rng.sample(failures, min(arguments.events, len(failures))))
+        seconds.append(timed(routegen.whatif, routing, sample)[1] / len(sample))
+    return [f"{sum(counts):,}", *(f"{1e3 * each:.1f}" for each in seconds), f"{np.dot(counts, seconds):.0f}"]
+
+
 def opensm(name, arguments):
     """Fabric | entries changed for one cable, %: routegen | minhop | nue"""
     old = routegen.route(build(name))
@@ -127,7 +176,7 @@ def verify(name, _):
 
 
 def main():
-    jobs = {job.__name__: job for job in (cable, opensm, drift, verify)}
+    jobs = {job.__name__: job for job in (cable, running, many, growth, whatif, opensm, drift, verify)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("fabrics", nargs="*")
@@ -135,6 +184,7 @@ def main():
     parser.add_argument("--seed", type=int, default=3, help="of those events, and of the ones in a row")
     parser.add_argument("--every", type=int, default=10, help="events between comparisons with fresh tables")
     parser.add_argument("--engines", nargs="+", default=["minhop", "nue"], help="of OpenSM")
+    parser.add_argument("--effort", default="normal", help="of the first tables of `running`")
     parser.add_argument("--rebalance", action=argparse.BooleanOptionalAction)
     parser.add_argument("--cpu", action="store_true", help="count processor time, as on a busy machine")
     arguments = parser.parse_intermixed_args()

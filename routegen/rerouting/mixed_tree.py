@@ -39,7 +39,8 @@ class LftChange(NamedTuple):
         trees = Trees(
             np.r_[root, more.trees.root], np.r_[row, more.trees.row], supply, np.vstack([ports, more.trees.ports])
         )
-        old, original, movable, offset, kind = map(np.concatenate, zip(self[1:-1], more[1:-1], strict=True))
+        by_row: list[Array] = [np.concatenate(both) for both in zip(self[1:-1], more[1:-1], strict=True)]
+        old, original, movable, offset, kind = by_row
         return LftChange(trees, old, original, movable, offset, kind, self.source_lanes)
 
 

@@ -125,7 +125,7 @@ def _used(graph: Graph, users: Ints, counted: Bytes, rows: Bytes) -> Bools:
     counts = users[0].copy()
     if rows is not counted:
         follow_entries(graph, counted.copy(), rows, ints(np.arange(len(rows))), counts)
-    return counts > 0
+    return np.asarray(counts > 0)
 
 
 def _mixed_turns(graph: Graph, one: Bytes, other: Bytes) -> Ints:

@@ -162,7 +162,8 @@ def fewest_stops(places: int, is_safe: Callable[[int, int], bool]) -> list[int]:
 
     The way straight to the last is known not to be safe. The result is empty if there is no other.
     """
-    stops, at = [], 0
+    stops: list[int] = []
+    at = 0
     while at := next((to for to in range(places - 1 - (not at), at, -1) if is_safe(at, to)), 0):
         if at == places - 1:
             return stops
