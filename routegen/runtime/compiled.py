@@ -18,11 +18,18 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, overload_method
 
 from routegen.runtime.kernel_cache import OnStart, with_cache
+from routegen.runtime.lowering import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reassociation vectorises sums. Infinities keep their meaning, as kernels use them for "no path".
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 _methods: set[str] = set()
 
 
