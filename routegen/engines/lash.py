@@ -11,7 +11,6 @@ from routegen.algorithms.lane_assignment import Lane, all_pairs, involving
 from routegen.algorithms.layered_routing import LaneZero, layered_plan
 from routegen.algorithms.parallel_cables import spread_over_cables
 from routegen.algorithms.problem import MOST_LANES_TRIED, Plan, Problem
-from routegen.fabric.grid import find_grid
 from routegen.progress import steps
 from routegen.routing.balanced_trees import Choices, route_balanced, shortest
 from routegen.routing.model import Levels
@@ -20,7 +19,11 @@ from routegen.runtime.arrays import Array, Ints, ints
 
 
 def route(problem: Problem) -> Plan:
-    graph, grid = problem.graph, find_grid(problem.fabric)
+    graph, grid = problem.graph, None
+    if (problem.has_hosts[graph.src] & problem.has_hosts[graph.dst]).any():  # or else it is built like a tree
+        from routegen.fabric.grid import find_grid  # whose import takes longer than routing most trees
+
+        grid = find_grid(problem.fabric)
 
     def choices(roots: Ints) -> Choices:
         level, allowed = shortest(graph, roots)

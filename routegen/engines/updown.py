@@ -2,35 +2,101 @@
 
 An LFT has one port per destination, whichever way a packet came in. So a switch that can reach the destination going
 down only must do so, and any other goes up. Among the shortest such paths, each destination takes the least loaded.
+
+Which end of a cable is up follows from an order of the switches. A few orders are tried, and the lowest load wins.
 """
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
 
 import numpy as np
 
-from routegen.algorithms.multicast_tree import grow_tree
 from routegen.algorithms.problem import Plan, Problem
-from routegen.algorithms.roots import good_root
 from routegen.cdg import Graph
-from routegen.cdg.channel_order import ranks_by, up_down_key
 from routegen.cdg.graph import hops_from, leaving
 from routegen.routing.balanced_trees import Choices, route_balanced
+from routegen.routing.trees import Trees
 from routegen.runtime.arrays import Bools, Ints, ints
 from routegen.runtime.compiled import kernel
+from routegen.runtime.limits import MAX_HOPS
+
+_CENTRES = 3  # that are tried as the root
 
 
 def route(problem: Problem) -> Plan:
-    graph, trees = problem.graph, problem.trees(problem.every_lid)
-    root = ints([good_root(problem) if problem.root is None else problem.root])
-    depth = hops_from(graph, root)[0]
-    key = up_down_key(graph.src, graph.dst, depth)
-    up, downward = key < 0, ints(np.argsort(depth, kind="stable"))
+    graph, least, tried = problem.graph, np.inf, set()
+    for order in _orders(problem):
+        if (orientation := _leads_up(graph, order).tobytes()) not in tried:
+            tried.add(orientation)
+            trees = problem.trees(problem.every_lid)
+            if (highest := _route(problem, order, trees, least)) < least:
+                least, chosen, ports = highest, order, trees.ports
+    return Plan(problem.table(ports), _spanning_tree(graph, chosen)[0])
+
+
+def _orders(problem: Problem) -> Iterator[Ints]:
+    """Lists of the switches from the top. Each but the first has a neighbour before it."""
+    graph, leaves = problem.graph, ints(np.flatnonzero(problem.has_hosts))
+
+    def breadth_first(root: int) -> Ints:
+        return ints(np.argsort(hops_from(graph, ints([root]))[0], kind="stable"))
+
+    if problem.root is not None or not len(leaves):
+        yield breadth_first(problem.root or 0)
+        return
+    hops = hops_from(graph, leaves)
+    centres = np.lexsort((hops.sum(axis=0), np.maximum(hops.max(axis=0), MAX_HOPS // 2)))
+    is_full = 2 * problem.fabric.hosts_by_switch[leaves] >= np.median(problem.fabric.hosts_by_switch[leaves]) + 1
+    level = hops[is_full].min(axis=0)
+    if level.any():
+        cables = np.diff(graph.first)
+        leaf = int((np.bincount(graph.src, cables[graph.dst]) * (level == 0)).argmax())
+        for order in (_highest_first(graph, level, leaf), breadth_first(leaf)):
+            if _spanning_tree(graph, order)[1] <= MAX_HOPS // 2:
+                yield order
+    yield from map(breadth_first, centres[: 1 if level.any() else _CENTRES].tolist())
+
+
+def _highest_first(graph: Graph, level: Ints, root: int) -> Ints:
+    """From a leaf, always on to the neighbour of highest level. A tree then keeps its own sense of up.
+
+    Ranking by level alone, as OpenSM does, leaves no path from one top switch to another, nor a tree for multicast.
+    """
+    first, far, levels = graph.first.tolist(), graph.dst.tolist(), level.tolist()
+    order, waiting, seen = [], [(0, 0, root)], {root}
+    while waiting:
+        order.append(switch := heappop(waiting)[2])
+        for neighbour in far[first[switch] : first[switch + 1]]:
+            if neighbour not in seen:
+                seen.add(neighbour)
+                heappush(waiting, (-levels[neighbour], len(seen), neighbour))
+    return ints(order)
+
+
+def _leads_up(graph: Graph, order: Ints) -> Bools:
+    place = np.argsort(order)
+    return np.asarray(place[graph.dst] < place[graph.src])
+
+
+def _spanning_tree(graph: Graph, order: Ints) -> tuple[Bools, int]:
+    """The channels of a tree in which each switch hangs on one above it, so that all turns are legal, and its depth."""
+    up = _leads_up(graph, order)
+    depth = hops_from(graph, order[:1], ~up)[0]
+    nearer = np.flatnonzero(up & (depth[graph.dst] < depth[graph.src]))
+    chosen, tree = nearer[np.unique(graph.src[nearer], return_index=True)[1]], np.zeros(graph.channels, np.bool_)
+    tree[chosen] = tree[graph.reverse[chosen]] = True
+    return tree, int(depth.max())
+
+
+def _route(problem: Problem, order: Ints, trees: Trees, give_up_at: float) -> float:
+    graph, up = problem.graph, _leads_up(problem.graph, order)
 
     def choices(roots: Ints) -> Choices:
         found = Choices(hops_from(graph, roots, up), np.empty((len(roots), graph.channels), np.bool_))
-        _allow(graph, up, downward, found)
+        _allow(graph, up, order, found)
         return found
 
-    route_balanced(graph, problem.inverse_bandwidth, trees, problem.sequence, choices)
-    return Plan(problem.table(trees.ports), grow_tree(graph, ranks_by(key), root))
+    return route_balanced(graph, problem.inverse_bandwidth, trees, problem.sequence, choices, give_up_at)
 
 
 @kernel

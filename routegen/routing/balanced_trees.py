@@ -40,18 +40,30 @@ class _Scratch(NamedTuple):
 
 
 def route_balanced(
-    graph: Graph, inverse_bandwidth: Floats, trees: Trees, sequence: Ints, choices: Callable[[Ints], Choices]
-) -> None:
-    """Route the destinations in `sequence`. `choices(roots)` is asked for a few roots at a time."""
+    graph: Graph,
+    inverse_bandwidth: Floats,
+    trees: Trees,
+    sequence: Ints,
+    choices: Callable[[Ints], Choices],
+    give_up_at: float = np.inf,
+) -> float:
+    """Route the destinations in `sequence`, and return the highest load. It stops once that reaches `give_up_at`.
+
+    `choices(roots)` is asked for a few roots at a time.
+    """
     listed, out = np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.int32)
     scratch = _Scratch(np.zeros(graph.channels), listed, out, np.empty(graph.switches), np.empty(graph.switches))
-    for part in steps("Routing", slices(len(sequence), graph.channels)):
+    highest, per_slice = 0.0, 2e7 if give_up_at == np.inf else np.clip(len(sequence) * graph.channels / 8, 2e5, 2e7)
+    for part in steps("Routing", slices(len(sequence), graph.channels, per_slice)):
         roots, row = np.unique(trees.root[sequence[part]], return_inverse=True)
         level, allowed = choices(ints(roots))
         outward = ints(np.argsort(level.astype(np.int16), axis=1, kind="stable"))
         _balance(
             graph, inverse_bandwidth, trees, sequence[part], ints(row), outward, np.ascontiguousarray(allowed), scratch
         )
+        if (highest := float((scratch.load * inverse_bandwidth).max())) >= give_up_at:
+            break
+    return highest
 
 
 @kernel
