@@ -7,6 +7,7 @@ can be copied or moved, may hold other files, and shows either all the old files
 import fcntl
 import hashlib
 import os
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -20,6 +21,7 @@ from routegen.runtime.threads import begin
 
 CURRENT = ".current"
 _BATCH = 16  # chunks, whose checksum is taken while they are written and the next are made
+_CACHED = 128 << 20  # bytes of a file that may stay in the page cache
 _NEXT = ".next"
 
 
@@ -73,6 +75,9 @@ class Draft:
             while batch:
                 wait_for_checksum = begin(take_in, [batch])
                 stream.writelines(batch)
+                if stream.tell() > _CACHED and sys.platform == "linux":
+                    # This starts the disk on what is written, and frees what it has: gigabytes would fill the memory.
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
                 batch = list(islice(rest, _BATCH))
                 wait_for_checksum()
             stream.flush()

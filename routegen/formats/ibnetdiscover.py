@@ -51,6 +51,7 @@ class _Reader:
     cabling: Cabling
     last_line: int  # which is empty, unless the file ends in the middle of it
     far_guids: dict[Port, int] = field(default_factory=dict)  # the port GUID that each cable is said to lead to
+    links: dict[str, Link | None] = field(default_factory=dict)  # by comment, which all cables to a switch repeat
     # Where the file gives none, GUIDs count up as in ibsim, so that the tables load into its emulation of the file.
     next_guid: dict[Kind, int] = field(
         default_factory=lambda: {Kind.ADAPTER: 0x100000, Kind.SWITCH: 0x200000, Kind.ROUTER: 0x300000}
@@ -104,9 +105,10 @@ class _Reader:
         if not self.node:
             raise self.error(f"a cable comes before any node. {CUT_OFF}")
         port = Port(self.node.guid, int(number))
-        head, _, tail = _split_at_name(comment or "")
         try:
-            link = _ibsim_link(options) if options else _link(tail)
+            link = _ibsim_link(options) if options else self.links.get(comment)
+            if not link:
+                link = self.links[comment] = _link(_split_at_name(comment or "")[2])
         except InputError as error:
             is_cut = self.line == self.last_line
             raise self.error(f"{error}{'. Or the file ends in the middle of this line' * is_cut}") from None
@@ -114,6 +116,7 @@ class _Reader:
         if far_guid:
             self.far_guids[port] = int(far_guid, 16)
         if self.node.kind is not Kind.SWITCH:
+            head = _split_at_name(comment or "")[0]
             self.take_address(port, int(own_guid, 16) if own_guid else port.node + port.number, head)
 
     def take_address(self, port: Port, guid: int, text: str) -> None:
@@ -199,6 +202,7 @@ def render(fabric: Fabric) -> Iterator[str]:
     for port, address in fabric.addresses.items():
         if address.guid == fabric.origin:
             yield f"# Initiated from node {port.node:016x} port {address.guid:016x}\n"
+    lines = _cable_lines(fabric)
     for node in sorted(fabric.nodes.values(), key=lambda node: (node.kind is not Kind.SWITCH, node.guid)):
         word = _WORDS[node.kind][0]
         guid, tail = f"{word.lower()}guid={node.guid:#x}", ""
@@ -206,23 +210,38 @@ def render(fabric: Fabric) -> Iterator[str]:
             guid, tail = f"{guid}({own.guid:x})", f" base port 0 lid {own.lid} lmc {own.lmc}"
             tail += f" lft_size={node.lft_size}" if node.lft_size else ""
         yield f'\n{guid}\n{word}\t{node.ports} {_node_id(node)}\t\t# "{printable(node.name)}"{tail}\n'
-        ports = (Port(node.guid, number) for number in range(1, node.ports + 1))
-        yield "".join(_cable_line(fabric, port) for port in ports if port in fabric.far_end)
+        yield "".join(line for _, line in sorted(lines[node.guid]))
 
 
 def _node_id(node: Node) -> str:
     return f'"{_WORDS[node.kind][1]}-{node.guid:016x}"'
 
 
-def _cable_line(fabric: Fabric, port: Port) -> str:
-    far, link = fabric.far_end[port]
-    node, own, theirs = fabric.nodes[far.node], fabric.addresses.get(port), fabric.addresses.get(far)
-    near_text = f"[{port.number}]({own.guid:x}) " if own else f"[{port.number}]"
-    far_text = f"[{far.number}]({theirs.guid:x}) " if theirs else f"[{far.number}]"
-    lid_text = f"lid {own.lid} lmc {own.lmc} " if own else ""
-    far_lid = (theirs or fabric.addresses[Port(far.node, 0)]).lid
-    rate = f"{link}{_vl_code('v', link.lanes)}{_vl_code('op_vls', link.operational_lanes)}"
-    return f'{near_text}\t{_node_id(node)}{far_text}\t\t# {lid_text}"{printable(node.name)}" lid {far_lid} {rate}\n'
+def _cable_lines(fabric: Fabric) -> dict[int, list[tuple[int, str]]]:
+    """By node, the number and the line of each port that has a cable."""
+    nodes, addresses = fabric.nodes, fabric.addresses
+    ids = {guid: _node_id(node) for guid, node in nodes.items()}
+    remarks = {port: f'"{printable(nodes[port.node].name)}" lid {own.lid}' for port, own in addresses.items()}
+    switches = {guid: remarks[Port(guid, 0)] for guid in fabric.switch_index}
+
+    def described(port: Port) -> tuple[str, str, str]:
+        """The port, its LID as its own line has it, and its name and LID as the far end's line has them."""
+        if remark := switches.get(port.node):
+            return f"[{port.number}]", "", remark
+        own = addresses[port]
+        return f"[{port.number}]({own.guid:x}) ", f"lid {own.lid} lmc {own.lmc} ", remarks[port]
+
+    lines: dict[int, list[tuple[int, str]]] = {guid: [] for guid in nodes}
+    for a, b, link in fabric.cables:
+        (a_port, a_lid, a_remark), (b_port, b_lid, b_remark), rate = described(a), described(b), _rate(link)
+        lines[a.node].append((a.number, f"{a_port}\t{ids[b.node]}{b_port}\t\t# {a_lid}{b_remark} {rate}\n"))
+        lines[b.node].append((b.number, f"{b_port}\t{ids[a.node]}{a_port}\t\t# {b_lid}{a_remark} {rate}\n"))
+    return lines
+
+
+@lru_cache(256)
+def _rate(link: Link) -> str:
+    return f"{link}{_vl_code('v', link.lanes)}{_vl_code('op_vls', link.operational_lanes)}"
 
 
 def _vl_code(key: str, lanes: int) -> str:

@@ -5,6 +5,7 @@ That holds only while the cabling is as it was. `hop_weights` describes the same
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from routegen.fabric import Fabric
 from routegen.formats.files import Source, name_of, table_lines_with
 from routegen.progress import steps
 from routegen.routing.model import Routing, graph_of
-from routegen.runtime.arrays import Bools, Ints, ints
+from routegen.runtime.arrays import Bools, Bytes, Ints, ints
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LID
 
@@ -42,14 +43,21 @@ def render(routing: Routing, tree: Bools) -> Iterator[bytes]:
     labels = np.frombuffer(b"0x%04x:" * len(lids) % tuple(lids.tolist()), np.uint8).reshape(len(lids), -1)
     comments = b" # portguid 0x%016x\n" * len(lids) % tuple(fabric.endpoints.guid[targets].tolist())
     notes = np.frombuffer(comments, np.uint8).reshape(len(lids), -1)
+
+    @lru_cache(8)
+    def closed_rows(ports: int) -> Bytes:
+        return np.hstack([labels, np.tile(_HEX[0xFF], (len(lids), ports + 1)), notes])
+
     for switch in steps("Writing the multicast tree", range(graph.switches)):
         own = graph.first[switch] + np.flatnonzero(tree[graph.first[switch] : graph.first[switch + 1]])
-        distance = hops[switch, targets]
-        cells = np.full((len(lids), graph.port[own].max(initial=0) + 1), 0xFF, np.uint8)
-        cells[distance == 0, 0] = 0
-        cells[:, graph.port[own]] = np.where(hops[graph.dst[own]][:, targets] < distance, distance, 0xFF).T
+        distance, rows = hops[switch, targets], closed_rows(int(graph.port[own].max(initial=0))).copy()
+        # On a tree, one port leads nearer to each other switch.
+        port = graph.port[own] @ (hops[graph.dst[own]] < hops[switch])
+        cells = np.arange(len(lids)) * rows.shape[1] + labels.shape[1] + 3 * port[targets]
+        for place in (1, 2):
+            rows.ravel()[cells + place] = _HEX[:, place][distance]
         yield f"Switch: guid {fabric.switches[switch].guid:#018x}\n".encode()
-        yield np.hstack([labels, _HEX.take(cells, axis=0).reshape(len(lids), -1), notes]).tobytes()
+        yield rows.tobytes()
 
 
 def read(source: Source, fabric: Fabric) -> Bools:
