@@ -7,8 +7,8 @@ import numpy as np
 
 from routegen.cdg import Graph
 from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
-from routegen.runtime.arrays import Bools, Floats, Ints, ints
-from routegen.runtime.compiled import kernel
+from routegen.runtime.arrays import Array, Bools, Floats, Ints, ints
+from routegen.runtime.compiled import kernel, unsigned
 from routegen.runtime.threads import slices, spread
 
 _KEPT = 2.0**-6  # the share of a channel's cost that a tree pays if it already uses it
@@ -27,7 +27,8 @@ _BUSY = int(Keep.BUSY_SWITCHES)
 
 class _Scan(NamedTuple):
     rising: Ints  # the channels by rank
-    link_costs: Floats  # by channel
+    ends: Array  # for each of those, the switches that it leaves and enters, unsigned
+    link_costs: Floats  # and its cost
     distance: Floats  # by switch, the cost of its cheapest legal path so far
     records: Ints  # the channels that lowered a distance, in that order
     unsettled: Bools  # by switch, whether it needs a port of higher rank than a channel that enters it
@@ -37,10 +38,11 @@ class _Scan(NamedTuple):
 def route_legally(graph: Graph, rank: Ints, link_costs: Floats, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
     """Give each tree cheap paths on which `rank` only rises. `link_costs` is by channel."""
     rising = ints(np.argsort(rank))
+    by_rank = rising, np.c_[graph.src[rising], graph.dst[rising]].astype(np.uint16), link_costs[rising]
 
     def route(part: slice) -> None:
         scratch = np.empty(graph.switches), np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.bool_)
-        _route(graph, trees.take(part), _Scan(rising, link_costs, *scratch, make_walk(graph)), int(keep), part.start)
+        _route(graph, trees.take(part), _Scan(*by_rank, *scratch, make_walk(graph)), int(keep), part.start)
 
     spread(route, slices(len(trees.root), graph.channels, 1e6))
 
@@ -52,7 +54,8 @@ def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> Non
     By falling rank, note each channel that gives its switch a cheaper legal path than any later one does. By rising
     rank, each switch then takes the first such channel after the last that enters it, as an LFT has but one port.
     """
-    rising, link_costs, distance, records, unsettled, walk = scan
+    rising, ends, link_costs, distance, records, unsettled, walk = scan
+    least_share = _KEPT if keep else 1.0
     for destination in range(len(trees.root)):
         ports, count = trees.ports[destination], 0
         if keep:
@@ -61,16 +64,17 @@ def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> Non
             distance[switch], unsettled[switch] = np.inf, True
         distance[trees.root[destination]] = 0.0
         for position in range(len(rising) - 1, -1, -1):
-            channel = rising[position]
-            near, beyond = graph.src[channel], distance[graph.dst[channel]]
-            if beyond < distance[near]:
+            at = unsigned(position)
+            near, beyond = ends[at, 0], distance[ends[at, 1]]
+            if beyond + link_costs[at] * least_share < distance[near]:
+                channel = rising[at]
                 present = keep > 0 and ports[near] == graph.port[channel]
                 if keep == _BUSY and walk.flow[near] > 0.5 and not present:
                     continue
                 # Noise that differs by destination keeps equal paths from all going the same way.
                 noise = ((channel * 0x9E3779B1 ^ (destination + salt) * 0x85EBCA6B) * 0x2545F491 >> 24) & 1023
                 moved = walk.flow[near] if keep else 0.0
-                cost = link_costs[channel] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
+                cost = link_costs[at] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
                 if beyond + cost < distance[near]:
                     distance[near], records[count] = beyond + cost, channel
                     count += 1

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from routegen.analysis.cuts import Demand, own_cables, sparsest_cut
 from routegen.cdg import Graph
 from routegen.cdg.graph import hops_from
+from routegen.routing.cuts import Demand, own_cables, sparsest_cut
 from routegen.runtime.arrays import Floats
 from routegen.runtime.threads import slices, spread
 

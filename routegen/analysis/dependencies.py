@@ -51,7 +51,7 @@ def dependency_matrix(routing: Routing, *, hosts_only: bool = False) -> csr_arra
         raise InputError("the dependency graph is for tables without SL2VL maps; read them without `sl2vl`")
     graph, size = routing.graph, routing.lanes * routing.graph.channels
     counted = Counted.NO_SWITCHES if hosts_only else Counted.REPLIES | Counted.BETWEEN_SWITCHES
-    lanes_by_turn = walk_tables(routing, counted).turn_lanes
+    lanes_by_turn = walk_tables(routing, counted).turn_levels
     if not hosts_only:
         lanes_by_turn[routing.multicast_turns] |= 1 << multicast_level(routing)
     edges = [

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from routegen.analysis.bounds import least_hops, lower_bound
-from routegen.analysis.cuts import Demand
 from routegen.analysis.diversity import path_diversity
 from routegen.analysis.walk import Counted, walk_tables
+from routegen.formats.files import Source
 from routegen.routing.bisection import bisection_bandwidth
+from routegen.routing.cuts import Demand
 from routegen.routing.demand import Traffic, all_to_all, slowness
 from routegen.routing.model import Routing
 from routegen.routing.trees import Trees, accumulate_loads
 from routegen.runtime.arrays import Floats
 from routegen.runtime.errors import InputError
+from routegen.sim.traffic import traffic_for
 
 
 @dataclass(frozen=True)
@@ -70,23 +72,23 @@ def require_delivery(routing: Routing) -> None:
         raise InputError("these tables do not deliver between all hosts, so they cannot be measured; see `verify`")
 
 
-def _host_trees(routing: Routing, traffic: Traffic | None) -> Trees:
-    require_delivery(routing)
+def _host_trees(routing: Routing, traffic: Traffic | Source | None) -> Trees:
     fabric, hosts = routing.fabric, routing.fabric.hosts
     lids = fabric.endpoints.lid[hosts]
-    row, supply = traffic or all_to_all(fabric)
+    row, supply = traffic_for(fabric, traffic) or all_to_all(fabric)
     return Trees(fabric.endpoints.switch[hosts], row[hosts], supply, routing.ports[lids])
 
 
-def channel_loads(routing: Routing, traffic: Traffic | None = None) -> Floats:
+def channel_loads(routing: Routing, traffic: Traffic | Source | None = None) -> Floats:
     """Compute the flow on each channel, which is one direction of a cable between two switches.
 
     Parameters
     ----------
     routing : Routing
         The tables to judge. Only the routes to each host's base LID count.
-    traffic : Traffic, optional
-        From `read_traffic`. The default is one unit from each host to each other.
+    traffic : Traffic, str or path, optional
+        A pattern such as "shift:3", a CSV file, or what `read_traffic` returns. The default is one unit from each host
+        to each other.
 
     Returns
     -------
@@ -104,18 +106,20 @@ def channel_loads(routing: Routing, traffic: Traffic | None = None) -> Floats:
     >>> len(loads), float(loads.max())
     (64, 28.0)
     """
+    require_delivery(routing)
     return accumulate_loads(routing.graph, _host_trees(routing, traffic), turns=False)[0]
 
 
-def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
+def measure(routing: Routing, traffic: Traffic | Source | None = None) -> Figures:
     """Measure a routing's loads, path lengths and effective bisection bandwidth.
 
     Parameters
     ----------
     routing : Routing
         The tables to judge. Only the routes to each host's base LID count.
-    traffic : Traffic, optional
-        From `read_traffic`. The default is one unit from each host to each other.
+    traffic : Traffic, str or path, optional
+        A pattern such as "shift:3", a CSV file, or what `read_traffic` returns. The default is one unit from each host
+        to each other.
 
     Returns
     -------
@@ -133,6 +137,12 @@ def measure(routing: Routing, traffic: Traffic | None = None) -> Figures:
     >>> figures.max_load, figures.lower_bound, figures.stretch
     (28.0, 28.0, 1.0)
     """
+    require_delivery(routing)
+    return measure_verified(routing, traffic)
+
+
+def measure_verified(routing: Routing, traffic: Traffic | Source | None) -> Figures:
+    """As `measure`, for tables that are already known to deliver."""
     fabric, graph, trees = routing.fabric, routing.graph, _host_trees(routing, traffic)
     load, per_unit, demand = accumulate_loads(graph, trees, turns=False)[0], slowness(fabric), Demand.of(trees)
     highest, shortest = float((load * per_unit).max(initial=0)), least_hops(graph, demand)

@@ -64,8 +64,8 @@ def _hops_in_use(routing: Routing, ports: int, counted: Counted) -> Bools:
     graph = routing.graph
     walked = walk_tables(routing, counted, last_hops := np.zeros((graph.channels, ports), np.uint16))
     hops, entry = _first_hops(routing, ports, counted), graph.port[graph.reverse]
-    held, wanted = turn_ends(graph, turns := ints(np.flatnonzero(walked.turn_lanes)))
-    hops[graph.dst[held], entry[held], graph.port[wanted]] = walked.turn_lanes[turns]
+    held, wanted = turn_ends(graph, turns := ints(np.flatnonzero(walked.turn_levels)))
+    hops[graph.dst[held], entry[held], graph.port[wanted]] = walked.turn_levels[turns]
     hops[graph.dst, entry] |= last_hops
     hops[_multicast_hops(routing, ports)] |= _BIT[multicast_level(routing)]
     hops[:, :, 0] = 0

@@ -72,7 +72,7 @@ def verify(routing: Routing) -> Verdict:
     if everything.failures.any():
         jobs = walk_tables(routing, Counted.REPLIES)
         findings.append(_undelivered(routing, jobs if jobs.failures.any() else everything, not jobs.failures.any()))
-    if _cycle(routing, everything.turn_lanes):
+    if _cycle(routing, everything.turn_levels):
         findings += _credit_loops(routing)
     return Verdict(tuple(findings), tuple(_unchecked(routing)))
 
@@ -152,7 +152,7 @@ def _credit_loops(routing: Routing) -> Iterator[Finding]:
     ]
     # A study may have loops of replies, so they must not hide one that it may not have.
     cases.sort(key=lambda case: case[1] == REPLY_LOOP if routing.study_only else Counted.BETWEEN_SWITCHES in case[0])
-    walks = ((case, walk_tables(routing, case[0]).turn_lanes) for case in cases)
+    walks = ((case, walk_tables(routing, case[0]).turn_levels) for case in cases)
     (counted, kind, why), turn_levels = next(walk for walk in walks if _cycle(routing, walk[1]))
     shown: list[int] = []
     for _ in range(_LOOPS_SHOWN):

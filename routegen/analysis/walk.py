@@ -29,7 +29,7 @@ class Counted(Flag):
 
 
 class Walked(NamedTuple):
-    turn_lanes: Masks  # by turn, the SLs of the traffic that takes it
+    turn_levels: Masks  # by turn, the SLs of the traffic that takes it
     failures: Ints  # by LID: the switches from which it is lost, or too far
     culprit: Ints  # by LID: one of them; if there is a choice, one with hosts, or else with end ports
 
@@ -107,11 +107,11 @@ def walk_tables(routing: Routing, counted: Counted, last_hops: Masks | None = No
         scratch = _make_scratch(graph.switches)
         for part in parts:
             _walk(graph, tables, part.start, part.stop, scratch, found, delivered)
-        return found.turn_lanes, delivered
+        return found.turn_levels, delivered
 
-    turn_lanes, delivered = zip(*spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5))), strict=True)
+    turn_levels, delivered = zip(*spread(walk, shards(slices(len(tables.owner), graph.switches, 3e5))), strict=True)
     last_hops |= np.bitwise_or.reduce(delivered)
-    return Walked(np.bitwise_or.reduce(turn_lanes), failures, culprit)
+    return Walked(np.bitwise_or.reduce(turn_levels), failures, culprit)
 
 
 def undelivered_rows(routing: Routing, lids: Ints, rows: Bytes) -> Bools:
@@ -176,6 +176,6 @@ def _walk(
             onward = graph.dst[out[switch]]
             if onward != root:
                 lanes[onward] |= lanes[switch]
-                found.turn_lanes[graph.turn[out[switch]] + out[onward]] |= lanes[switch]
+                found.turn_levels[graph.turn[out[switch]] + out[onward]] |= lanes[switch]
             elif ports[root] < last_hops.shape[1]:
                 last_hops[out[switch], ports[root]] |= lanes[switch]

@@ -9,6 +9,8 @@ from routegen.runtime.compiled import helper, kernel
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_TURNS, NO_ROUTE
 
+_CACHE_LINE = 16  # entries
+
 
 class Graph(NamedTuple):
     """Switch `v` has channels `first[v]:first[v + 1]`. The turn from channel `a` into `b` has index `turn[a] + b`."""
@@ -39,7 +41,8 @@ def make_graph(switches: int, src: Ints, dst: Ints, port: Ints, reverse: Ints) -
     fan_out = np.diff(first)[dst]
     if fan_out.sum() > MAX_TURNS:
         raise InputError(f"the fabric has {fan_out.sum():,} pairs of cables that meet, and the limit is {MAX_TURNS:,}")
-    at = np.full((switches, NO_ROUTE + 1), -1, np.int32)
+    # Rows of a power of two would crowd into a few sets of the processor's cache.
+    at = np.full((switches, NO_ROUTE + 1 + _CACHE_LINE), -1, np.int32)
     at[src, port] = np.arange(len(src))
     return Graph(ints(first), src, dst, port, reverse, ints(np.cumsum(fan_out) - fan_out - first[dst]), at)
 

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from routegen.fabric.links import Link
 from routegen.runtime.arrays import Bools, Floats, Ints, ints, runs
 from routegen.runtime.errors import InputError
-from routegen.runtime.limits import MAX_LID
+from routegen.runtime.limits import MAX_LID, MAX_PORTS
 from routegen.runtime.text import printable
 
+_PORTS = MAX_PORTS + 1
 _SHARP_NAME = "aggregation node"
 # The cached properties of a fabric that do not depend on the cables between its switches.
 _UNTOUCHED_BY_TRUNKS = (
@@ -134,8 +135,15 @@ class Fabric:
 
     def with_trunks(self, lost: Collection[Cable], gained: Collection[Cable] = ()) -> "Fabric":
         """The same nodes and LIDs with other cables between switches. It shares the arrays that those leave alone."""
-        changed = replace(self, cables=tuple(sorted([*filterfalse(set(lost).__contains__, self.cables), *gained])))
+        kept = tuple(filterfalse(set(lost).__contains__, self.cables))
+        changed = replace(self, cables=tuple(sorted([*kept, *gained])) if gained else kept)
         vars(changed).update({name: getattr(self, name) for name in _UNTOUCHED_BY_TRUNKS})
+        if not gained and len(kept) + len(lost) == len(self.cables):
+            src, dst, port, reverse, gbps = self.channels
+            ends = [self.switch_index[end.node] * _PORTS + end.number for cable in lost for end in cable[:2]]
+            keep = ~np.isin(src * _PORTS + port, ends)
+            reverse = ints((np.cumsum(keep) - 1)[reverse[keep]])
+            vars(changed)["channels"] = Channels(src[keep], dst[keep], port[keep], reverse, gbps[keep])
         return changed
 
     def counts(self) -> dict[str, int]:

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import routegen
-from routegen.analysis import bounds, cuts
+from routegen.analysis import bounds
 from routegen.fabric import Port
 from routegen.fabric.lids import with_lmc
+from routegen.routing import cuts
 from routegen.routing.demand import Traffic, all_to_all, slowness
 from routegen.routing.model import graph_of
 from routegen.routing.trees import unrouted

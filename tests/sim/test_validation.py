@@ -125,7 +125,7 @@ def test_opensms_minhop_deadlocks_a_ring_in_a_loop_that_verify_reports(opensm, t
 @pytest.mark.parametrize("seed", range(3))
 def test_each_wait_of_a_deadlock_is_a_dependency_that_the_verifier_knows(kind, seed):
     routing = shortest_paths(routegen.generate("torus:6x5", hosts=3), seed)
-    graph, fabric, known = routing.graph, routing.fabric, walk_tables(routing, Counted.NO_SWITCHES).turn_lanes
+    graph, fabric, known = routing.graph, routing.fabric, walk_tables(routing, Counted.NO_SWITCHES).turn_levels
     channel = {fabric.port_label(fabric.exit_of(each)): each for each in range(graph.channels)}
     _, deadlock, simulator = watched(TableNetwork(routing), Router(**kind), load=1, seed=seed, each=2000)
     cycle = list(dict.fromkeys(channel[each.leaves] for each in deadlock))
