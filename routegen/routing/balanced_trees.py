@@ -61,7 +61,7 @@ def route_balanced(
         _balance(
             graph, inverse_bandwidth, trees, sequence[part], ints(row), outward, np.ascontiguousarray(allowed), scratch
         )
-        if (highest := float((scratch.load * inverse_bandwidth).max())) >= give_up_at:
+        if (highest := float((scratch.load * inverse_bandwidth).max(initial=0))) >= give_up_at:
             break
     return highest
 
