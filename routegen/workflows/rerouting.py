@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.algorithms.problem import Problem
-from routegen.analysis.cuts import Demand, own_cables
 from routegen.analysis.fabric_changes import matching, moved_to
 from routegen.analysis.walk import Counted, sending_lanes
 from routegen.cdg.graph import hops_from
@@ -17,6 +16,7 @@ from routegen.rerouting.damage import Damage, after_loss, assess
 from routegen.rerouting.further_steps import NEAR_FRESH, Step
 from routegen.rerouting.repair_state import Loads
 from routegen.rerouting.reroute import Rerouted, reroute
+from routegen.routing.cuts import Demand, own_cables
 from routegen.routing.demand import Traffic
 from routegen.routing.model import Routing
 from routegen.routing.trees import Trees
