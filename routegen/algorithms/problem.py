@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     ports: Bytes
     multicast: Bools
     levels: Levels | None = None
+    host_order: Ints | None = None  # as in `Routing`
 
 
 @dataclass(frozen=True, eq=False)

@@ -186,7 +186,7 @@ def _solved(problem: Problem, solve: Callable[[Problem], Plan], settings: dict[s
     levels = plan.levels or Levels.single(fabric)
     if not levels.table.any():
         shorten(problem.graph, fabric, plan.ports, plan.multicast)
-    return Routing(fabric, plan.ports, levels, plan.multicast, problem.managers, settings)
+    return Routing(fabric, plan.ports, levels, plan.multicast, problem.managers, settings, host_order=plan.host_order)
 
 
 def _managers(fabric: Fabric, names: Sequence[str]) -> tuple[int, ...]:

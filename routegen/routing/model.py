@@ -54,6 +54,10 @@ class Routing:
         The endpoints that run a subnet manager. Their traffic is on SL 0.
     settings : dict, optional
         How the tables were made, such as `engine` and `seed`.
+    host_order : numpy.ndarray of int, optional
+        The hosts, as indices of `fabric.endpoints`, in an order that suits the tables. `ranked` gives one where its
+        formula for fat trees needs no search. If the tree is intact, regular and not tapered, every shift (each host
+        sending to the one that is `n` places further on) is free of contention in this order.
 
     Examples
     --------
@@ -76,6 +80,8 @@ class Routing:
     multicast_faults: tuple[str, ...] = ()  # where the multicast tables and the cabling disagree
     unchecked: tuple[str, ...] = ()  # what the dumps leave out, so that the verdict cannot cover it
     hidden_lid: int = 0  # one that the dump leaves out; its row is borrowed from another LID on its switch
+    # Of tables from the formula for fat trees:
+    host_order: Ints | None = None
 
     def __repr__(self) -> str:
         return f"<Routing on {self.lanes} lane(s) for {self.fabric!r}>"

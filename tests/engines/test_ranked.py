@@ -52,7 +52,7 @@ def test_legal_trees_exist_under_any_ranks_that_allow_a_spanning_tree(fabric, se
 def test_moves_keep_true_accounts_and_forbidden_turns_stay_unused(fabric, seed):
     problem, rng = problem_of(fabric), np.random.default_rng(seed)
     start = Starts(problem, problem.trees(problem.destinations).by_switch()).shuffled(rng)
-    search = Search(problem, start.trees, start.rank[None], start.multicast, rng, slack=0.1)
+    search = Search(problem, start.trees, start.rank[None], start.multicast, rng)
     for penalty in (0.1, FORBIDDEN):
         search.improve(penalty, 3, 1.0)
         load, turn_flow = accumulate_loads(problem.graph, search.trees)

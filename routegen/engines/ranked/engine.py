@@ -1,83 +1,143 @@
-"""Running several trials of the search, and making LFTs of the best."""
+"""Which searches run at each effort, and the LFTs of the best.
 
-from collections.abc import Callable, Sequence
+There are two kinds of search: from the formula for fat trees, and on one tree per switch. Each has a cheap trial. What
+runs next depends on the trials' figures and on a lower bound, and never on the fabric's shape. Each effort first does
+all that the one below does, so its highest load is never higher.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
 from itertools import starmap
 
 import numpy as np
 
 from routegen.algorithms.problem import Plan, Problem
+from routegen.cdg.channel_order import ranks_by
+from routegen.engines.ranked.formula import route_by_formula
+from routegen.engines.ranked.hierarchy import Hierarchy
+from routegen.engines.ranked.relief import relieve
+from routegen.engines.ranked.results import Bound, Result, best_of
 from routegen.engines.ranked.search import FORBIDDEN, Search
-from routegen.engines.ranked.starts import Starter, Starts
-from routegen.engines.ranked.trial import Effort, on_mesh, on_tree
-from routegen.routing.bisection import bisection_bandwidth
-from routegen.runtime.arrays import Bytes, ints
+from routegen.engines.ranked.starts import Start, Starter, Starts
+from routegen.engines.ranked.trial import Effort, flatten, on_mesh, on_tree
+from routegen.engines.ranked.trunk_trees import route_on_trunks
+from routegen.progress import steps
+from routegen.runtime.arrays import Bytes
 from routegen.runtime.threads import spread
 
 FAST = Effort(negotiating=6, tree_negotiating=0, balancing=0, legalising=0)
 NORMAL = Effort(negotiating=30, tree_negotiating=3, balancing=4, legalising=10)
 LONG = Effort(negotiating=100, tree_negotiating=10, balancing=12, legalising=20)
 
-# In choosing a trial, a highest load that is a fifth lower is worth 1% of effective bisection bandwidth.
-_PEAK_EXPONENT = 0.05
-_TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # trials, and the most hosts times switches
+# Highest loads, as multiples of the lower bound.
+_OPTIMAL, _GOOD, _NEAR, _ROUGH, _TOLERABLE = 1.001, 1.01, 1.03, 1.25, 1.45
+_MARGIN = 1.04  # how far above the lowest peak that was found a result with more bandwidth may be
+# Work is counted in LFT entries: hosts times switches.
+_TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # searches, and the most entries
+_WORTH_POLISHING = 6e6  # entries: with more, a result near the bound is not searched for bandwidth alone
 
 
-class _Result:
-    """A finished search, with the two figures that it is judged by: highest load and effective bisection bandwidth."""
-
-    def __init__(self, search: Search) -> None:
-        self.search, self.peak = search, max(round(search.highest_load), 1)
-
-    @cached_property
-    def bandwidth(self) -> float:
-        problem = self.search.problem
-        if problem.traffic:
-            return 1.0  # random pairs say nothing about the user's traffic
-        rows = ints(np.arange(len(problem.fabric.hosts)))
-        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows)
-
-    def beats(self, other: "_Result") -> bool:
-        return self.peak <= other.peak and self.bandwidth >= other.bandwidth
-
-
-def _best(results: Sequence[_Result]) -> _Result:
-    return (
-        results[0] if len(results) == 1 else min(results, key=lambda each: each.peak**_PEAK_EXPONENT / each.bandwidth)
-    )
-
-
-def _varied(effort: Effort, trial: int) -> Effort:
-    """Vary the weight of the highest load by trial. On small fabrics, which alone have many, a high one often wins."""
-    return effort._replace(peak_weight=(1.0, 1.0, 4.0, 1.0, 16.0, 4.0, 64.0, 16.0)[trial % 8])
-
-
-class _Trials:
-    """Runs independent searches on one fabric. A fabric that is smaller can afford more of them."""
+class Searches:
+    """The searches on one fabric. A fabric that is smaller can afford more of them."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.rng = problem, np.random.default_rng(problem.seed)
         self.endpoints = problem.fabric.hosts if len(problem.fabric.hosts) else problem.destinations
-        self.starts = Starts(problem, problem.trees(self.endpoints).by_switch())
-        self.affordable = next(
-            trials for trials, visits in _TRIALS if len(self.endpoints) * problem.graph.switches < visits
-        )
+        self.entries = len(self.endpoints) * problem.graph.switches
+        self.affordable = next(trials for trials, most in _TRIALS if self.entries < most)
+        self.hierarchy, self.bound = Hierarchy(problem), Bound(problem, problem.trees(self.endpoints))
+        self.formula: Result | None = None  # the trial of the search from the formula
+        self.mesh: Result | None = None  # and that of the search on one tree per switch
+        self.is_solved = False  # by the formula alone, whose tables are then kept for their contention-free shifts
+
+    def fast(self) -> Result:
+        if self.hierarchy.level.any():
+            trees, order = self.problem.trees(self.endpoints), self.hierarchy.order
+            self._choices, load = route_by_formula(self.hierarchy, trees)
+            search = Search(self.problem, trees, ranks_by(order.stage)[None], order.multicast, self.rng, load)
+            self.is_solved = self.bound.allows(search.highest_load, _OPTIMAL)
+            self.formula = self._relieved(search, _ROUGH, 3)
+            if self.bound.allows(self.formula.peak, _TOLERABLE):
+                return self.formula
+        self.mesh = self.on_mesh(FAST, 1)[0]
+        results = [self.mesh, *filter(None, [self.formula])]
+        return best_of(results, _MARGIN * min(each.peak for each in results))
+
+    def normal(self, fast: Result) -> Result:
+        results, lowest = [fast], fast.peak
+        if self.formula and self.formula.is_promising(fast):
+            self.formula = relieved = self._relieved(self.formula.search.copy(), _GOOD, 8)
+            if self.entries > _WORTH_POLISHING and self.bound.allows(relieved.peak, _NEAR):
+                return relieved if relieved.peak <= fast.peak else fast
+            results += self.on_tree(NORMAL, 1)
+            # If new ranks lowered the peak, then others, or a longer negotiation, may lower it further.
+            ranks_matter = results[-1].peak * _NEAR < relieved.peak
+            lowest = min(relieved.peak, results[-1].peak)
+            if (ranks_matter or self.affordable > 1) and not self.bound.allows(lowest, _GOOD):
+                results += self.on_tree(NORMAL._replace(tree_negotiating=8), max(self.affordable, 2), first=1)
+        if not self.mesh and not self.bound.allows(min(lowest, results[-1].peak), _NEAR):
+            results.append(mesh := self.on_mesh(FAST, 1)[0])
+            self.mesh = mesh
+        if self.mesh and self.mesh.is_promising(best_of(results)):
+            results += self.on_mesh(NORMAL, self.affordable)
+        return self._choose(results, fast.peak)
+
+    def best(self, normal: Result) -> Result:
+        results = []
+        for trial, search in ((self.formula, self.on_tree), (self.mesh, self.on_mesh)):
+            results += search(LONG, 3 * self.affordable) if trial and trial.is_promising(normal) else []
+        return best_of([normal, *(each for each in results if each.beats(normal))])
+
+    def _choose(self, results: list[Result], ceiling: float) -> Result:
+        """The best result that has nearly the lowest peak. One that is better but for its peak is flattened first."""
+        ceiling = min(ceiling, _MARGIN * min(each.peak for each in results))
+        if (leader := best_of(results)).peak > ceiling:
+            results = [*results, Result(flatten(leader.search.copy(), ceiling))]
+        return best_of(results, ceiling)
+
+    def _relieved(self, search: Search, factor: float, rounds: int) -> Result:
+        """Search round the damage until the highest load is `factor` times the bound, or falls no more."""
+        before = np.inf
+        for _ in steps("Routing round the damage", range(rounds)):
+            if search.highest_load > 0.995 * before or self.bound.allows(search.highest_load, factor):
+                break
+            before = search.highest_load
+            relieve(self.problem, search.trees, self._choices, search.load, self.bound.quick, self.rng)
+        return Result(search)
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.problem, self.problem.trees(self.endpoints).by_switch())
 
     @cached_property
     def starters(self) -> list[Starter]:
         return self.starts.by_promise(self.rng)
 
-    def one_lane(self, effort: Effort, count: int) -> list[_Result]:
-        tree_like = self.starts.tree_like
-        starters = [self.starts.from_leaf] if tree_like else self.starters[: max(count // 2, 1)]
+    def on_tree(self, effort: Effort, count: int, first: int = 0) -> list[Result]:
+        """Trial 0 goes on from the formula. The others begin with shortest paths, under two kinds of ranks."""
+        assert self.formula
+        problem, formula = self.problem, self.formula.search
 
-        def trial(number: int, rng: np.random.Generator) -> Search | None:
-            start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
-            return (on_tree if tree_like else on_mesh)(self.problem, start, trees, _varied(effort, number), rng)
+        def trial(number: int, rng: np.random.Generator) -> Search:
+            number += first
+            start = Start(formula.copy().trees, formula.ranks[0], formula.multicast)
+            if number:
+                route_on_trunks(problem.graph, problem.inverse_bandwidth, start.trees)
+                start = start if number % 2 else self.starts.from_leaf(rng)._replace(trees=start.trees)
+            return on_tree(problem, start, _varied(effort, number), rng)
 
         return self._run(trial, count)
 
-    def several_lanes(self, effort: Effort, count: int) -> list[_Result]:
+    def on_mesh(self, effort: Effort, count: int) -> list[Result]:
+        starters = self.starters[: max(count // 2, 1)]
+
+        def trial(number: int, rng: np.random.Generator) -> Search | None:
+            start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
+            return on_mesh(self.problem, start, trees, _varied(effort, number), rng)
+
+        return self._run(trial, count)
+
+    def on_lanes(self, effort: Effort, count: int) -> list[Result]:
         problem = self.problem
         starts, grid = Starts(problem, problem.trees(problem.destinations).by_switch()), self.starts.grid
 
@@ -87,25 +147,31 @@ class _Trials:
 
         return self._run(trial, count)
 
-    def _run(self, trial: Callable[[int, np.random.Generator], Search | None], count: int) -> list[_Result]:
+    def _run(self, trial: Callable[[int, np.random.Generator], Search | None], count: int) -> list[Result]:
         """Small fabrics give each trial a core. A large one's trial uses them all, and reports its progress."""
         jobs = list(enumerate(self.rng.spawn(count)))
         searches = spread(lambda job: trial(*job), jobs) if self.affordable > 1 else starmap(trial, jobs)
-        return [_Result(search) for search in searches if search]
+        return [Result(search) for search in searches if search]
+
+
+def _varied(effort: Effort, trial: int) -> Effort:
+    """Vary the weight of the highest load by trial. On small fabrics, which alone have many, a high one often wins."""
+    return effort._replace(peak_weight=(1.0, 1.0, 4.0, 1.0, 16.0, 4.0, 64.0, 16.0)[trial % 8])
 
 
 def route(problem: Problem) -> Plan:
-    """Route on one VL, and then try what more effort or more VLs allow. Those results count if no figure is worse."""
-    trials = _Trials(problem)
-    effort, count = (FAST, 1) if problem.effort == "fast" else (NORMAL, trials.affordable)
-    chosen = _best(trials.one_lane(effort, count))
-    stages = [(trials.one_lane, LONG, 3 * count)] if problem.effort == "best" else []
-    if problem.lanes > 1 and not trials.starts.tree_like:
-        stages.append((trials.several_lanes, effort, count))
-        stages += [(trials.several_lanes, LONG, 3 * count)] * (problem.effort == "best")
-    for stage, effort, count in stages:
-        chosen = _best([chosen, *(result for result in stage(effort, count) if result.beats(chosen))])
-    return _plan(problem, chosen.search)
+    """Route on one VL, and then try what more VLs allow. Those results count if no figure is worse."""
+    searches = Searches(problem)
+    chosen = searches.fast()
+    if problem.effort != "fast" and not searches.is_solved:
+        chosen = searches.normal(chosen)
+        chosen = searches.best(chosen) if problem.effort == "best" else chosen
+    if problem.lanes > 1 and searches.mesh and searches.mesh.is_promising(chosen):
+        stages = {"fast": [(FAST, 1)], "normal": [(NORMAL, searches.affordable)]}
+        for effort, count in stages.get(problem.effort, [*stages["normal"], (LONG, 3 * searches.affordable)]):
+            chosen = best_of([chosen, *(each for each in searches.on_lanes(effort, count) if each.beats(chosen))])
+    plan = _plan(problem, chosen.search)
+    return plan._replace(host_order=problem.fabric.hosts[searches.hierarchy.host_order]) if searches.is_solved else plan
 
 
 def _plan(problem: Problem, search: Search) -> Plan:

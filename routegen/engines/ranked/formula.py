@@ -1,8 +1,8 @@
 """Tables for a fat tree by a closed formula, in the manner of Dmodc (Gliksberg et al., IEEE Micro 40, 2020).
 
-The hosts are numbered pod by pod. A switch sends to host `j` by the uplink in slot `j // divider % slots`, so all routes
-to a host meet in one trunk, a way down of its own. On an intact tree this is D-mod-k, under which every shift of the
-hosts is free of contention (Zahavi, JPDC 72, 2012). Where that uplink is missing, or does not lead to the host, the
+The hosts are numbered pod by pod. A switch sends to host `j` by the uplink in slot `j // divider % slots`, so all
+routes to a host meet in one trunk, a way down of its own. On an intact tree this is D-mod-k, under which every shift of
+the hosts is free of contention (Zahavi, JPDC 72, 2012). Where that uplink is missing, or does not lead to the host, the
 switch takes its other shortest paths in turn.
 """
 
@@ -114,14 +114,21 @@ def _match(one: Ints, other: Ints) -> tuple[Ints, Ints]:
 
 @kernel
 def _fill(
-    graph: Graph, legal: Trees, trees: Trees, formula: _Formula, choices: Choices, start: int, stop: int, scratch: _Scratch
+    graph: Graph,
+    legal: Trees,
+    trees: Trees,
+    formula: _Formula,
+    choices: Choices,
+    start: int,
+    stop: int,
+    scratch: _Scratch,
 ) -> None:
     """Fill the rows `start:stop` of `choices.floor`, and the ports of their destinations.
 
     `legal` has one legal tree for each row. A switch's floor is the lowest stage that begins a path as short as that
-    tree's, and is above the stages by which that tree enters it. So the tree is among the choices, and none is stranded.
+    tree's, and is above the stages by which that tree enters it. So the tree is among the choices.
     """
-    walk, hops, shortest, by_slot = scratch
+    walk, hops, shortest, _ = scratch
     stage = choices.stage
     for row in range(start, stop):
         count, floor, entered = sort_tree(graph, legal, row, walk), choices.floor[row], walk.waiting

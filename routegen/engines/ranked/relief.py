@@ -8,18 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from routegen.algorithms.link_cost import HOP_COST, peak_cost
+from routegen.algorithms.problem import Problem
 from routegen.algorithms.subtree_moves import improve_tree
 from routegen.cdg import Graph
 from routegen.engines.ranked.formula import Choices, follow_tree
 from routegen.routing.trees import Trees, Walk, make_walk
 from routegen.runtime.arrays import Floats, Ints, ints
 from routegen.runtime.compiled import helper, kernel, method, unsigned, wide
-from routegen.runtime.threads import spread
+from routegen.runtime.threads import stop_if_abandoned
 
 _SQUARINGS = 5
 _CROWDED = 0.5  # the peak cost of a path from which its switches look for another
 _LEAST_GAIN = 0.05
-P = {"f": 6.0, "g": 1.05, "b": 32}
+_PEAK_FACTOR = 6.0  # the peak cost of a channel whose load is at the goal
+_STEP = 1.05  # the goal is this much below the highest load, and is set anew for each batch
+_BATCHES = 32
 
 
 class _Relief(NamedTuple):
@@ -33,14 +36,16 @@ class _Relief(NamedTuple):
     crowding: Floats  # by switch, the peak costs in that
     stage: Ints
     floor: Ints  # the row of `Choices.floor` for the tree in hand
-    factor: float
 
     @method
     def propose_move(self, graph: Graph, switch: int, floor: float) -> tuple[int, float, float]:
         old = unsigned(self.walk.out[unsigned(switch)])
         parent = unsigned(graph.dst[old])
         present = self.to_go[parent] + _marginal(self, old, self.walk.flow[unsigned(switch)])
-        self.to_go[unsigned(switch)], self.crowding[unsigned(switch)] = present, self.crowding[parent] + self.pressure[old]
+        self.to_go[unsigned(switch)], self.crowding[unsigned(switch)] = (
+            present,
+            self.crowding[parent] + self.pressure[old],
+        )
         if self.crowding[unsigned(switch)] < _CROWDED:
             return -1, floor, 0.0
         for _ in range(3):  # moves since may have made the cheapest path dearer
@@ -94,14 +99,14 @@ def _marginal(relief: _Relief, channel: int, own: float) -> float:
 def _mean_cost(relief: _Relief, channel: int, own: float, base: float, flow: float) -> float:
     """The mean cost of raising a channel's load from `base` by `flow`."""
     per_goal = relief.per_goal[channel]
-    peak = peak_cost(relief.factor, base * per_goal, (base + flow) * per_goal, _SQUARINGS)
+    peak = peak_cost(_PEAK_FACTOR, base * per_goal, (base + flow) * per_goal, _SQUARINGS)
     return float(HOP_COST + (relief.load[channel] - own) * per_goal + peak)
 
 
 @helper
 def _update_pressure(relief: _Relief, channel: int) -> None:
     share = relief.load[channel] * relief.per_goal[channel]
-    relief.pressure[channel] = peak_cost(relief.factor, share, share, _SQUARINGS)
+    relief.pressure[channel] = peak_cost(_PEAK_FACTOR, share, share, _SQUARINGS)
 
 
 @helper
@@ -134,19 +139,14 @@ def _relieve(graph: Graph, trees: Trees, choices: Choices, which: Ints, relief: 
 
 
 def relieve(
-    graph: Graph,
-    inverse_bandwidth: Floats,
-    trees: Trees,
-    choices: Choices,
-    load: Floats,
-    bound: float,
-    rng: np.random.Generator,
+    problem: Problem, trees: Trees, choices: Choices, load: Floats, bound: float, rng: np.random.Generator
 ) -> None:
     """Make one round of moves over all trees, towards a highest load of `bound`. `load` follows the moves."""
-    to_go, crowding = np.zeros((2, graph.switches))
-    per_goal, pressure = np.empty((2, graph.channels))
+    graph, inverse_bandwidth = problem.graph, problem.inverse_bandwidth
+    (to_go, crowding), (per_goal, pressure) = np.zeros((2, graph.switches)), np.empty((2, graph.channels))
     floor = np.empty(graph.switches, np.int32)
-    relief = _Relief(load, per_goal, pressure, make_walk(graph), to_go, crowding, choices.stage, floor, P["f"])
-    for which in np.array_split(ints(rng.permutation(len(trees.root))), P["b"]):
-        per_goal[:] = inverse_bandwidth / max(bound, (load * inverse_bandwidth).max() / P["g"])
+    relief = _Relief(load, per_goal, pressure, make_walk(graph), to_go, crowding, choices.stage, floor)
+    for which in np.array_split(ints(rng.permutation(len(trees.root))), _BATCHES):
+        stop_if_abandoned()
+        per_goal[:] = inverse_bandwidth / max(bound, (load * inverse_bandwidth).max() / _STEP)
         _relieve(graph, trees, choices, which, relief)

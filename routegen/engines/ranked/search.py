@@ -1,5 +1,7 @@
 """The state of one search, and the steps that improve its trees, its ranks and its choice of VLs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from routegen.algorithms.lane_assignment import choose_lanes, pack_lanes
@@ -12,12 +14,13 @@ from routegen.engines.ranked.costs import Costs, SearchState, make_search_state
 from routegen.engines.ranked.lane_flows import flow_by_lane
 from routegen.engines.ranked.objective import improve
 from routegen.routing.trees import Trees, accumulate_loads, trees_using
-from routegen.runtime.arrays import Bools, Ints, Singles, ints
+from routegen.runtime.arrays import Bools, Bytes, Floats, Ints, Singles, ints
 from routegen.runtime.threads import spread
 
 FORBIDDEN = 1e30  # a penalty that no gain outweighs
 _SIBLING_COST = 0.5  # of sharing a channel with another LID of the same port
 _MAX_PEAK_FACTOR = 100.0
+_SLACK = 0.1
 _FEW_TURNS = 500  # violations: with fewer, the slower greedy order is tried too
 _VISITS_PER_PART = 2500  # switches: less work than this is not worth handing to a thread
 
@@ -30,16 +33,46 @@ class Search:
     """
 
     def __init__(
-        self, problem: Problem, trees: Trees, ranks: Ints, multicast: Bools, rng: np.random.Generator, slack: float
+        self,
+        problem: Problem,
+        trees: Trees,
+        ranks: Ints,
+        multicast: Bools,
+        rng: np.random.Generator,
+        load: Floats | None = None,
     ) -> None:
         self.problem, self.graph, self.rng = problem, problem.graph, rng
-        self.ranks, self.multicast, self.slack = ranks, multicast, slack
-        self.illegal = illegal_lanes(self.graph, ranks)
-        self.history = np.ones(self.graph.turns, np.float32)
+        self.trees, self.ranks, self.multicast, self.slack = trees, ranks, multicast, _SLACK
         self.siblings = np.zeros((0, 0, 0), np.uint8)
         self.pair_lane = np.zeros((self.graph.switches * (len(ranks) > 1),) * 2, np.uint8)
-        self._pinned = turns_within(self.graph, multicast)
-        self.adopt(trees)
+        if load is None:
+            self.adopt(trees)
+        else:
+            self.load = load
+
+    # The arrays by turn are large, and a search that ends with the formula needs none of them.
+    @cached_property
+    def turn_flow(self) -> Singles:
+        return accumulate_loads(self.graph, self.trees)[1]
+
+    @cached_property
+    def illegal(self) -> Bytes:
+        return illegal_lanes(self.graph, self.ranks)
+
+    @cached_property
+    def history(self) -> Singles:
+        return np.ones(self.graph.turns, np.float32)
+
+    @cached_property
+    def _pinned(self) -> Ints:
+        return turns_within(self.graph, self.multicast)
+
+    def copy(self) -> "Search":
+        """A search on one VL that goes on from these trees and ranks."""
+        trees = self.trees._replace(ports=self.trees.ports.copy())
+        other = Search(self.problem, trees, self.ranks, self.multicast, self.rng, self.load.copy())
+        other.slack = self.slack
+        return other
 
     def adopt(self, trees: Trees) -> None:
         """Go on with these trees, and count their loads afresh."""

@@ -48,15 +48,6 @@ class Starts:
     def _best_leaf(self) -> Leaf:
         return best_leaf(self.graph, self.by_switch.root, self._trunk_trees[1])
 
-    @property
-    def tree_like(self) -> bool:
-        """Whether the fabric is like a fat tree: up*/down* from a leaf allows nearly all shortest paths.
-
-        From a corner it does so on a mesh too, but only with paths that crowd that corner, so a grid does not count.
-        """
-        has_spines = len(self.by_switch.root) < 0.9 * self.graph.switches
-        return self._best_leaf.tree_like and (has_spines or not self.grid)
-
     @cached_property
     def grid(self) -> "Grid | None":
         from routegen.fabric.grid import find_grid  # brings SciPy, which fat trees never need

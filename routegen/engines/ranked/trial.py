@@ -8,15 +8,14 @@ from routegen.algorithms.legal_trees import Keep
 from routegen.algorithms.problem import Problem
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Start
-from routegen.engines.ranked.trunk_trees import route_on_trunks
 from routegen.progress import steps
 from routegen.routing.trees import Trees, trees_using
-from routegen.runtime.arrays import Ints, ints
 
 # Penalties for an illegal turn, in units of a typical channel's cost.
 _FIRST_PENALTY, _FIRST_PENALTY_ON_LANES, _LAST_PENALTY, _TREE_PENALTY = 0.3, 1.0, 3.0, 100.0
 # The weight of the highest load: strong while ranks can still change, and then mild, which spares the other routes.
 _NEGOTIATING_PEAK, _BALANCING_PEAK, _TREE_PEAK = 1.2, 0.2, 0.1
+_TREE_SLACK = 0.03
 
 
 class Effort(NamedTuple):
@@ -29,16 +28,13 @@ class Effort(NamedTuple):
     peak_weight: float = 1.0  # a factor on the weight of the highest load, where each host has its own tree
 
 
-def on_tree(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: np.random.Generator) -> Search:
-    """Search on a fat tree or the like, where up*/down* from a leaf makes nearly all shortest paths legal.
+def on_tree(problem: Problem, start: Start, effort: Effort, rng: np.random.Generator) -> Search:
+    """Search on a fat tree or the like, where the ranks already make nearly all shortest paths legal.
 
     Each host has a way down of its own there, so the search has a tree for each host from the start.
     """
-    route_on_trunks(problem.graph, problem.inverse_bandwidth, trees)
-    search = Search(problem, trees, start.rank[None], start.multicast, rng, slack=0.03)
-    if not effort.tree_negotiating and len(hot := _on_hot_channels(search)):
-        search.improve(_TREE_PENALTY, 3, _BALANCING_PEAK, hot)
-        search.rerank()
+    search = Search(problem, start.trees, start.rank[None], start.multicast, rng)
+    search.slack = _TREE_SLACK
     for penalty in steps(
         "Negotiating turns", np.geomspace(_LAST_PENALTY, _TREE_PENALTY, effort.tree_negotiating).tolist()
     ):
@@ -55,7 +51,7 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
 
     `start.rank` may have a row for each VL. Only then can the search fail, which gives None.
     """
-    search = Search(problem, start.trees, np.atleast_2d(start.rank), start.multicast, rng, slack=0.1)
+    search = Search(problem, start.trees, np.atleast_2d(start.rank), start.multicast, rng)
     _negotiate(search, effort.negotiating)
     if len(search.ranks) == 1:
         _legalise(search, effort.legalising)
@@ -69,14 +65,13 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
     return search
 
 
-def _on_hot_channels(search: Search) -> Ints:
-    """The trees that use the most loaded channels: at most an eighth of all, or 128 if that is more."""
-    graph, relative = search.graph, search.load * search.problem.inverse_bandwidth
-    hot = np.argsort(-relative, kind="stable")[
-        : min(np.count_nonzero(relative > max(0.7 * relative.max(), 1.05 * relative.mean())), 256)
-    ]
-    heat = ((search.trees.ports[:, graph.src[hot]] == graph.port[hot]) * relative[hot]).max(axis=1, initial=0)
-    return ints(np.argsort(-heat, kind="stable")[: min(np.count_nonzero(heat), max(len(heat) // 8, 128))])
+def flatten(search: Search, ceiling: float) -> Search:
+    """Give the highest load more and more weight, at some cost to the other routes, until it is within `ceiling`."""
+    for peak_weight in steps("Flattening the peak", (0.3, 0.6, 1.2, 2.4, 4.8)):
+        if round(search.highest_load) <= ceiling:
+            break
+        search.improve(FORBIDDEN, 5, peak_weight)
+    return search
 
 
 def _negotiate(search: Search, rounds: int) -> None:

@@ -1,0 +1,66 @@
+"""Finished searches, the figures that they are judged by, and the choice among them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from routegen.algorithms.problem import Problem
+from routegen.analysis.cuts import Demand, own_cables, sparsest_cut
+from routegen.engines.ranked.search import Search
+from routegen.routing.bisection import bisection_bandwidth
+from routegen.routing.trees import Trees
+from routegen.runtime.arrays import ints
+
+# A highest load that is a fifth lower is worth 1% of effective bisection bandwidth.
+_PEAK_EXPONENT = 0.05
+_FLOWS = 100_000  # drawn to compare two results, which meet the same ones
+_LIKELY_GAIN = 1.05  # in bandwidth, of a full search over its trial
+
+
+class Result:
+    """A search whose trees are legal. It is not changed any more."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.peak = search, max(round(search.highest_load), 1)
+
+    @cached_property
+    def bandwidth(self) -> float:
+        """The effective bisection bandwidth."""
+        problem = self.search.problem
+        if problem.traffic:
+            return 1.0  # random pairs say nothing about the user's traffic
+        rows = ints(np.arange(len(problem.fabric.hosts)))
+        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows, _FLOWS)
+
+    def beats(self, other: "Result") -> bool:
+        """Whether neither figure is worse."""
+        return self.peak <= other.peak and self.bandwidth >= other.bandwidth
+
+    def is_promising(self, leader: "Result") -> bool:
+        """Whether this trial is so close to the best result yet that a full search of its kind might win."""
+        return self.peak <= leader.peak or self.bandwidth * _LIKELY_GAIN >= leader.bandwidth
+
+
+def best_of(results: Sequence[Result], ceiling: float = np.inf) -> Result:
+    """The best trade of the two figures, among the results whose highest load is within the `ceiling`."""
+    results = [each for each in results if each.peak <= ceiling]
+    if len(results) == 1:
+        return results[0]
+    return min(results, key=lambda each: each.peak**_PEAK_EXPONENT / each.bandwidth)
+
+
+class Bound:
+    """A lower bound on the highest load, which tells when there is nothing left to search for."""
+
+    def __init__(self, problem: Problem, trees: Trees) -> None:
+        self._arguments = problem.graph, 1 / problem.inverse_bandwidth, Demand.of(trees)
+        self.quick = float(own_cables(*self._arguments).max())
+
+    @cached_property
+    def _by_cut(self) -> float:
+        return sparsest_cut(*self._arguments)
+
+    def allows(self, load: float, factor: float) -> bool:
+        """Whether `load` is at most `factor` times the bound."""
+        return load <= factor * self.quick or load <= factor * self._by_cut
