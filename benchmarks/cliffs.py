@@ -25,7 +25,9 @@ CLIFF = 1.05
 
 
 def _tree(draw):
-    return draw.choice([f"fattree2:{draw.randint(8, 30)}x{draw.randint(4, 12)}", f"fattree3:{draw.choice([6, 8, 10, 12])}"])
+    return draw.choice(
+        [f"fattree2:{draw.randint(8, 30)}x{draw.randint(4, 12)}", f"fattree3:{draw.choice([6, 8, 10, 12])}"]
+    )
 
 
 def _sizes(draw, *ranges):
@@ -68,7 +70,10 @@ def drawn(number, seed):
     draw, family = random.Random(f"{seed} {number}"), list(FAMILIES)[number % len(FAMILIES)]
     while True:
         settings = FAMILIES[family](draw) | {"seed": draw.randrange(1000)}
-        damage = {"cables": round(draw.choice([0, 0.02, 0.1, 0.1]) * draw.random(), 3), "switches": draw.choice([0, 0, 1, 2])}
+        damage = {
+            "cables": round(draw.choice([0, 0.02, 0.1, 0.1]) * draw.random(), 3),
+            "switches": draw.choice([0, 0, 1, 2]),
+        }
         with suppress(routegen.InputError):  # sizes that do not fit together, or damage that would split the fabric
             fabric = routegen.fail(routegen.generate(**settings), **damage, seed=settings["seed"])
             return family, f"{settings} less {damage}", routegen.shuffle_ports(fabric, settings["seed"])

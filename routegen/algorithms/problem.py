@@ -14,6 +14,7 @@ from routegen.routing.trees import Trees, unrouted
 from routegen.runtime.arrays import Bools, Bytes, Floats, Ints, ints
 from routegen.runtime.errors import RoutingError
 from routegen.runtime.limits import MAX_LANES
+from routegen.runtime.threads import slices
 
 MOST_LANES_TRIED = 32  # to tell the user how many an engine would need
 SWITCH_TRAFFIC = 2.0**-10  # what a switch itself sends, in units of a host, so that its turns count as used
@@ -117,12 +118,18 @@ class Problem:
         first, end = np.searchsorted(switch, switch), np.searchsorted(switch, switch, "right")
         return ints(first + (np.arange(len(switch)) - first + step) % (end - first))
 
-    def table(self, ports: Bytes) -> Bytes:
-        """The LFTs, as [LID, switch], from the trees of `every_lid`."""
+    def table(self, *parts: Bytes) -> Bytes:
+        """The LFTs, as [LID, switch], from the trees of `every_lid`, which may come in several parts."""
         hosts, tree = self.fabric.hosts, self.tree_of[self.fabric.lid_owner]
         further = self.fabric.endpoints.lid[hosts] + np.arange(1, 1 << self.fabric.lmc)[:, None]
-        tree[further.ravel()] = np.arange(len(self.destinations), len(ports))
-        return ports[tree]
+        tree[further.ravel()] = np.arange(len(self.destinations), len(self.every_lid))
+        table = np.empty((len(tree), self.graph.switches), np.uint8)
+        for part in parts:
+            lids = np.flatnonzero((tree >= 0) & (tree < len(part)))
+            for some in slices(len(lids), self.graph.switches, 1e6):  # so that the tables are in memory only twice
+                table[lids[some]] = part[tree[lids[some]]]
+            tree -= len(part)
+        return table
 
     def levels(self, pair_lane: Bytes) -> Levels:
         """The SLs, from a VL for each pair of switches."""

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import given
 
 import routegen
+from benchmarks import cliffs
 from routegen.algorithms.legal_trees import Keep, route_legally
 from routegen.algorithms.multicast_tree import grow_tree, make_legal
 from routegen.algorithms.problem import Problem
-from routegen.cdg.channel_order import illegal_lanes
+from routegen.cdg.channel_order import illegal_lanes, ranks_by
+from routegen.cdg.graph import hops_from, turns_within
+from routegen.engines.ranked.formula import route_by_formula
+from routegen.engines.ranked.hierarchy import Hierarchy
+from routegen.engines.ranked.relief import relieve
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Starts
 from routegen.engines.ranked.trial import Effort, on_mesh
@@ -162,3 +167,72 @@ def test_a_whole_grid_is_routed_as_well_as_by_dimension_order(shape):
     ours, dor = figures(fabric), figures(fabric, engine="dor")
     assert ours.max_load <= dor.max_load
     assert ours.ebb > dor.ebb - 0.002
+
+
+@given(several_switches.filter(lambda fabric: len(fabric.hosts)), seeds)
+def test_the_formula_and_its_search_keep_true_accounts_and_legal_turns_on_any_fabric(fabric, seed):
+    problem = problem_of(fabric)
+    graph, trees, hierarchy = problem.graph, problem.trees(fabric.hosts), Hierarchy(problem)
+    stage, multicast = hierarchy.order
+    illegal = illegal_lanes(graph, ranks_by(stage)[None]) > 0
+    assert multicast.sum() == 2 * (graph.switches - 1)
+    assert hops_from(graph, ints([0]), multicast).min() == 0
+    assert not illegal[turns_within(graph, multicast)].any()
+    choices, load = route_by_formula(hierarchy, trees)
+    for _ in range(2):
+        counted, turn_flow = accumulate_loads(graph, trees)
+        assert load == pytest.approx(counted)
+        assert not turn_flow[illegal].any()
+        relieve(problem, trees, choices, load, 1.0, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("effort", ["fast", "best"])
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ("fattree2:7x4", {"hosts": 4}),
+        ("fattree2:5x2", {"hosts": 4, "parallel": 2}),
+        ("fattree3:6", {}),
+        ("xgft:2x2x2x2x3x2", {"hosts": 2}),
+    ],
+)
+def test_every_shift_on_an_intact_fat_tree_is_free_of_contention(shape, settings, effort):
+    routing = routegen.route(_with_shuffled_guids(routegen.generate(shape, **settings)), effort=effort)
+    graph, ends, order = routing.graph, routing.fabric.endpoints, routing.host_order
+    assert sorted(order) == routing.fabric.hosts.tolist()
+    for shift in range(1, len(order)):
+        used = []
+        for at, receiver in zip(ends.switch[order], np.roll(order, -shift), strict=True):
+            while at != ends.switch[receiver]:
+                used.append(graph.at[at, routing.ports[ends.lid[receiver], at]])
+                at = graph.dst[used[-1]]
+        assert len(used) == len(set(used))
+
+
+def _with_shuffled_guids(fabric):
+    """Switches are numbered by GUID, so this hides the generator's order."""
+    old = list(fabric.switch_index)
+    new = dict(zip(old, np.random.default_rng(1).permutation(old).tolist(), strict=True))
+
+    def moved(port):
+        return port._replace(node=new.get(port.node, port.node))
+
+    nodes = {new.get(guid, guid): node._replace(guid=new.get(guid, guid)) for guid, node in fabric.nodes.items()}
+    addresses = {
+        moved(port): each._replace(guid=new.get(each.guid, each.guid)) for port, each in fabric.addresses.items()
+    }
+    cables = tuple(cable._replace(a=moved(cable.a), b=moved(cable.b)) for cable in fabric.cables)
+    return routegen.shuffle_ports(replace(fabric, nodes=nodes, addresses=addresses, cables=cables))
+
+
+@pytest.mark.parametrize("shape", ["fattree3:12", "xgft:8x4x6x3", "directors:32x2x4x16"])
+def test_the_effort_fast_comes_near_the_bound_on_a_damaged_tree(shape):
+    result = figures(routegen.shuffle_ports(routegen.fail(routegen.generate(shape), cables=0.05)), effort="fast")
+    assert result.max_load <= 1.5 * result.lower_bound
+
+
+@pytest.mark.parametrize("number", range(len(cliffs.FAMILIES)))
+def test_no_other_engine_effort_or_start_is_much_better_than_the_default(number):
+    ratios = cliffs.ratios(cliffs.drawn(number, seed=1)[2])
+    assert ratios["effort fast"] <= 1
+    assert max(ratios.values()) <= cliffs.CLIFF

@@ -31,6 +31,7 @@ LONG = Effort(negotiating=100, tree_negotiating=10, balancing=12, legalising=20)
 
 # Highest loads, as multiples of the lower bound.
 _OPTIMAL, _GOOD, _NEAR, _ROUGH, _TOLERABLE = 1.001, 1.01, 1.03, 1.25, 1.45
+_UNLUCKY = 1.07  # a final peak, over the one that negotiation had reached
 _MARGIN = 1.04  # how far above the lowest peak that was found a result with more bandwidth may be
 # Work is counted in LFT entries: hosts times switches.
 _TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # searches, and the most entries
@@ -45,7 +46,8 @@ class Searches:
         self.endpoints = problem.fabric.hosts if len(problem.fabric.hosts) else problem.destinations
         self.entries = len(self.endpoints) * problem.graph.switches
         self.affordable = next(trials for trials, most in _TRIALS if self.entries < most)
-        self.hierarchy, self.bound = Hierarchy(problem), Bound(problem, problem.trees(self.endpoints))
+        self.hierarchy = Hierarchy(problem)
+        self.bound = Bound(problem, problem.trees(self.endpoints), self.hierarchy.pods)
         self.formula: Result | None = None  # the trial of the search from the formula
         self.mesh: Result | None = None  # and that of the search on one tree per switch
         self.is_solved = False  # by the formula alone, whose tables are then kept for their contention-free shifts
@@ -55,7 +57,7 @@ class Searches:
             trees, order = self.problem.trees(self.endpoints), self.hierarchy.order
             self._choices, load = route_by_formula(self.hierarchy, trees)
             search = Search(self.problem, trees, ranks_by(order.stage)[None], order.multicast, self.rng, load)
-            self.is_solved = self.bound.allows(search.highest_load, _OPTIMAL)
+            self.is_solved = search.highest_load <= _OPTIMAL * self.bound.quick
             self.formula = self._relieved(search, _ROUGH, 3)
             if self.bound.allows(self.formula.peak, _TOLERABLE):
                 return self.formula
@@ -80,6 +82,11 @@ class Searches:
             self.mesh = mesh
         if self.mesh and self.mesh.is_promising(best_of(results)):
             results += self.on_mesh(NORMAL, self.affordable)
+            # The last illegal turns can cost dearly, by the luck of the multicast tree. Another try has another tree.
+            if best_of(results).peak > _UNLUCKY * min(
+                each.search.negotiated_peak for each in results[-self.affordable :]
+            ):
+                results += self.on_mesh(NORMAL, self.affordable)
         return self._choose(results, fast.peak)
 
     def best(self, normal: Result) -> Result:
@@ -99,7 +106,7 @@ class Searches:
         """Search round the damage until the highest load is `factor` times the bound, or falls no more."""
         before = np.inf
         for _ in steps("Routing round the damage", range(rounds)):
-            if search.highest_load > 0.995 * before or self.bound.allows(search.highest_load, factor):
+            if not factor * self.bound.quick < search.highest_load < 0.995 * before:
                 break
             before = search.highest_load
             relieve(self.problem, search.trees, self._choices, search.load, self.bound.quick, self.rng)
@@ -179,13 +186,13 @@ def _plan(problem: Problem, search: Search) -> Plan:
     hosts = len(problem.fabric.hosts)
     rest = problem.trees(problem.destinations[len(search.trees.root) :])
     search.route_legally(rest)
-    by_offset = [np.vstack([search.trees.ports, rest.ports])]
+    by_offset = [search.trees.ports]
     for _ in range(1, 1 << problem.fabric.lmc if hosts else 0):
         by_offset.append(_trees_of_next_lid(search, by_offset))
-    ports = np.vstack([by_offset[0], *(each[:hosts] for each in by_offset[1:])])
+    ports = [by_offset[0], rest.ports, *(each[:hosts] for each in by_offset[1:])]
     if len(search.ranks) > 1:
-        return Plan(problem.table(ports), search.multicast, problem.levels(search.pair_lane))
-    return Plan(problem.table(ports), search.multicast)
+        return Plan(problem.table(*ports), search.multicast, problem.levels(search.pair_lane))
+    return Plan(problem.table(*ports), search.multicast)
 
 
 def _trees_of_next_lid(search: Search, by_offset: list[Bytes]) -> Bytes:
@@ -197,7 +204,7 @@ def _trees_of_next_lid(search: Search, by_offset: list[Bytes]) -> Bytes:
     hosts, trees = len(search.problem.fabric.hosts), search.trees
     ports = trees.ports.copy()
     ports[:hosts] = ports[search.problem.neighbours(1)]
-    search.siblings = np.array([each[: len(ports)] for each in by_offset[-3:]])
+    search.siblings = np.array(by_offset[-3:])
     search.adopt(trees._replace(ports=ports))
     for squarings in (3, 4, 5):
         search.improve(FORBIDDEN, squarings, 0.5)

@@ -10,7 +10,7 @@ from routegen.analysis.cuts import Demand, own_cables, sparsest_cut
 from routegen.engines.ranked.search import Search
 from routegen.routing.bisection import bisection_bandwidth
 from routegen.routing.trees import Trees
-from routegen.runtime.arrays import ints
+from routegen.runtime.arrays import Ints, ints
 
 # A highest load that is a fifth lower is worth 1% of effective bisection bandwidth.
 _PEAK_EXPONENT = 0.05
@@ -53,9 +53,15 @@ def best_of(results: Sequence[Result], ceiling: float = np.inf) -> Result:
 class Bound:
     """A lower bound on the highest load, which tells when there is nothing left to search for."""
 
-    def __init__(self, problem: Problem, trees: Trees) -> None:
-        self._arguments = problem.graph, 1 / problem.inverse_bandwidth, Demand.of(trees)
-        self.quick = float(own_cables(*self._arguments).max())
+    def __init__(self, problem: Problem, trees: Trees, pods: list[Ints]) -> None:
+        """`quick` comes from the cables of each switch, and of each of the `pods`, which are labels by switch."""
+        self._arguments = graph, capacity, demand = problem.graph, 1 / problem.inverse_bandwidth, Demand.of(trees)
+        self.quick = float(own_cables(graph, capacity, demand).max())
+        for pod in pods:
+            sent, receivers = (np.array([np.bincount(pod, row, graph.switches) for row in each]) for each in demand)
+            entering = sent.sum(axis=1) @ receivers - (sent * receivers).sum(axis=0)
+            cables = np.bincount(pod[graph.dst], capacity * (pod[graph.src] != pod[graph.dst]), graph.switches)
+            self.quick = max(self.quick, (entering[cables > 0] / cables[cables > 0]).max(initial=0))
 
     @cached_property
     def _by_cut(self) -> float:

@@ -43,6 +43,7 @@ class Search:
     ) -> None:
         self.problem, self.graph, self.rng = problem, problem.graph, rng
         self.trees, self.ranks, self.multicast, self.slack = trees, ranks, multicast, _SLACK
+        self.negotiated_peak = np.inf  # the highest load while a few illegal turns were left
         self.siblings = np.zeros((0, 0, 0), np.uint8)
         self.pair_lane = np.zeros((self.graph.switches * (len(ranks) > 1),) * 2, np.uint8)
         if load is None:

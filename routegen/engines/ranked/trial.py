@@ -53,6 +53,7 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
     """
     search = Search(problem, start.trees, np.atleast_2d(start.rank), start.multicast, rng)
     _negotiate(search, effort.negotiating)
+    search.negotiated_peak = search.highest_load
     if len(search.ranks) == 1:
         _legalise(search, effort.legalising)
     elif not _legalise_lanes(search, effort.legalising):
@@ -83,7 +84,7 @@ def _negotiate(search: Search, rounds: int) -> None:
     for number in steps("Negotiating turns", range(rounds * (1 + one_lane))):
         done = min(number / (rounds - 1), 1)
         search.improve(first * (_LAST_PENALTY / first) ** done, 3 + (done > 0.5), _NEGOTIATING_PEAK)
-        violated = np.count_nonzero(search.rerank(1 + 10 / max(rounds, 10)))
+        violated = np.count_nonzero(search.rerank(1 + 10 / max(rounds, 10), insert=one_lane and number % 4 == 3))
         if (done > 0.6 and not violated) or (done == 1 and violated < search.graph.channels / 100):
             return
 
