@@ -11,6 +11,7 @@ from itertools import starmap
 
 import numpy as np
 
+from routegen.algorithms.further_lids import add_detours
 from routegen.algorithms.problem import Plan, Problem
 from routegen.cdg.channel_order import ranks_by
 from routegen.engines.ranked.formula import route_by_formula
@@ -186,13 +187,15 @@ def _plan(problem: Problem, search: Search) -> Plan:
     hosts = len(problem.fabric.hosts)
     rest = problem.trees(problem.destinations[len(search.trees.root) :])
     search.route_legally(rest)
-    by_offset = [search.trees.ports]
-    for _ in range(1, 1 << problem.fabric.lmc if hosts else 0):
-        by_offset.append(_trees_of_next_lid(search, by_offset))
-    ports = [by_offset[0], rest.ports, *(each[:hosts] for each in by_offset[1:])]
-    if len(search.ranks) > 1:
-        return Plan(problem.table(*ports), search.multicast, problem.levels(search.pair_lane))
-    return Plan(problem.table(*ports), search.multicast)
+    parts, on_lanes = [search.trees.ports, rest.ports], len(search.ranks) > 1
+    if hosts and problem.fabric.lmc:
+        by_offset = [search.trees.ports]
+        for _ in range(1, 1 << problem.fabric.lmc):
+            by_offset.append(_trees_of_next_lid(search, by_offset))
+        stacked = np.array([each[:hosts] for each in by_offset])
+        add_detours(problem, search.ranks, stacked, search.pair_lane if on_lanes else None)
+        parts += list(stacked[1:])
+    return Plan(problem.table(*parts), search.multicast, problem.levels(search.pair_lane) if on_lanes else None)
 
 
 def _trees_of_next_lid(search: Search, by_offset: list[Bytes]) -> Bytes:

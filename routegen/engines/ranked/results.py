@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from routegen.algorithms.problem import Problem
-from routegen.analysis.cuts import Demand, own_cables, sparsest_cut
 from routegen.engines.ranked.search import Search
 from routegen.routing.bisection import bisection_bandwidth
+from routegen.routing.cuts import Demand, own_cables, sparsest_cut
 from routegen.routing.trees import Trees
 from routegen.runtime.arrays import Ints, ints
 
