@@ -33,6 +33,17 @@ def _never_this_machines_opensm(tmp_path_factory):
 def opensm():
     if missing := missing_programs():
         _unavailable(f"needs {', '.join(missing)}: apt-get install opensm ibsim-utils infiniband-diags ibutils")
+    if not shutil.which("gcc") or not Path("/usr/include/infiniband/opensm").exists():
+        _unavailable("needs a compiler and OpenSM's headers: apt-get install gcc libopensm-dev libibumad-dev")
+
+
+@pytest.fixture
+def warm_kernels(monkeypatch):
+    """For programs that the test starts with a cache folder of their own, or from another working folder."""
+    from routegen.runtime.kernel_cache import cache_folder
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache_folder().parents[1]))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ BLOCKS = {name: re.findall(r"(?ms)^```(\w*)\n(.*?)^```", text) for name, text in
 SCRIPTS = {
     name: script
     for name, blocks in BLOCKS.items()
-    if name not in ("README.md", "operating.md")
+    if name not in ("README.md", "operating.md", "operating-with-bundles.md")
     and (script := "".join(text for kind, text in blocks if kind in ("", "sh") and "routegen " in text))
 }
 EXAMPLES = [text for blocks in BLOCKS.values() for kind, text in blocks if kind == "python"]

@@ -1,4 +1,4 @@
-"""The operator's guide, run against OpenSM on ibsim. Scripts stand in for systemctl and ssh, and folders for hosts."""
+"""The operator's guide, run against OpenSM on ibsim. A stand-in for systemd runs the units that `deploy` writes."""
 
 import re
 import subprocess
@@ -7,66 +7,57 @@ import sys
 import pytest
 
 import routegen
-from routegen.fabric.failures import trunks_of
+from routegen.formats.opensm_conf import Site
 from tests.conftest import ROOT
 from tests.support.host import MockHost, write_programs
-from tests.support.opensm import Subnet, wait_for
+from tests.support.opensm import wait_for
+from tests.support.service import ServedSubnet
 
+SITE = "sm_priority 3\nrouting_engine minhop\nevent_plugin_name theirs\n"
 SECTIONS = {
-    section.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    section.partition("\n")[0].split()[0]: "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
     for section in (ROOT / "docs" / "operating.md").read_text().split("\n## ")[1:]
 }
 
 
-@pytest.mark.timeout(600)
-@pytest.mark.usefixtures("opensm")
+@pytest.mark.usefixtures("opensm", "warm_kernels")
 def test_every_command_of_the_guide(tmp_path):
-    """Only the master's OpenSM runs. The standby sees the fabric from another port, and its files are checked."""
-    fabric = routegen.fail(routegen.generate("fattree2:6x3", rate="4xQDR"), cables=1)
-    cable, ends = trunks_of(fabric)[4], fabric.endpoints
-    master = MockHost(tmp_path / "master", "debian", int(ends.guid[-1]))
-    standby = MockHost(tmp_path / "standby", "rhel", int(ends.guid[-2]))
-    master.conf.write_text("sm_priority 7\n")
-    standby.conf.write_text("sm_priority 3\n")
-    on_standby = f"ROUTEGEN_ROOT={standby.root} SIM_HOST=H-{ends.ports[-2].node:016x}"
-    write_programs(
-        master.root / "bin",
-        routegen=f'exec {sys.executable} {ROOT / "cli.py"} "$@"',
-        ssh=f'shift; cd {standby.root}; {on_standby} exec sh -c "$*"',
-    )
+    """There is no standby here; test_serve.py has one take over."""
+    fabric = routegen.generate("fattree2:4x3", hosts=3)
+    host = MockHost(tmp_path / "host", "debian", int(fabric.endpoints.guid[fabric.hosts[0]]))
+    host.conf.write_text(SITE)
+    write_programs(host.root / "bin", routegen=f'exec {sys.executable} {ROOT / "cli.py"} "$@"', ssh="true")
+    state, log = host.root / "var/lib/routegen", host.root / "run/log"
 
-    def run(*blocks):
-        script = "".join(blocks).replace("/etc/opensm", f"{master.root}/etc/opensm")
-        env = subnet.env | master.environment(subnet.env["PATH"])
-        done = subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", script], cwd=master.root, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+    def run(script, code=0):
+        command = ["bash", "-eo", "pipefail", "-c", script.replace("/var/lib/routegen", str(state))]
+        env = subnet.env | host.environment(subnet.env["PATH"])
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+        assert done.returncode == code, done.stdout + done.stderr
         return done.stdout
 
-    def cables():
-        return run("ibnetdiscover").count("\n[") // 2
+    with ServedSubnet(fabric, tmp_path / "subnet") as subnet:
+        host.run_real_opensm(subnet)
+        run(f"systemctl start {host.unit}")
+        wait_for(lambda: "SUBNET UP" in log.read_text(), "OpenSM")
+        assert list(SECTIONS) == ["Audit", "Deploy", "Check", "Plan", "Roll"]
+        assert "The switches hold the service's tables." in run(SECTIONS["Audit"] + SECTIONS["Deploy"])
+        options = Site.read(host.conf).in_force()
+        assert (options["sm_priority"], options["event_plugin_name"]) == ("3", "theirs routegen")
+        assert "routegen tables configured" in log.read_text()
+        host.calls()
+        assert "nothing changes" in run("routegen deploy")
+        assert not host.calls()
 
-    def logged(text):
-        return text in (master.root / "run/log").read_text()
+        assert "Nothing is drained" in run(SECTIONS["Check"] + SECTIONS["Plan"])
+        run("routegen deploy --undo", code=1)
+        run(SECTIONS["Roll"])
+        assert host.conf.read_text() == SITE
+        assert not (host.root / "etc/systemd").exists()
+        assert not routegen.status(state)["running"]
 
-    with Subnet(fabric, tmp_path / "subnet", ends.ports[-1].node) as subnet:
-        master.run_real_opensm(subnet)
-        run(f"systemctl start {master.unit}")
-        wait_for(lambda: logged("SUBNET UP"), "OpenSM")
-        assert list(SECTIONS) == ["Audit", "Compute", "Deploy", "Read back", "Repair", "Watch", "Roll back"]
-        run(*SECTIONS["Audit"], *SECTIONS["Compute"])
-        said = run(*SECTIONS["Deploy"])
-        assert re.search(r"on another host.*The switches hold the bundle's tables", said, re.DOTALL)
-        assert re.search(r"^sm_priority 3\n.*routing_engine file", standby.conf.read_text(), re.DOTALL)
-        assert "nothing changes" in run("routegen deploy topo.routes", "\n", *SECTIONS["Read back"])
 
-        subnet.console("Unlink", cable.a)
-        wait_for(lambda: cables() < len(fabric.cables), "the cable to go")
-        assert "The bundle no longer fits" in run(*SECTIONS["Repair"])
-        subnet.console("ReLink", cable.a)
-        wait_for(lambda: cables() == len(fabric.cables), "the cable to return")
-        assert "Cables added (1)" in run(*SECTIONS["Watch"])
-        run(*SECTIONS["Roll back"])
-        wait_for(lambda: logged("minhop tables configured"), "OpenSM's own routing")
-        assert (master.conf.read_text(), standby.conf.read_text()) == ("sm_priority 7\n", "sm_priority 3\n")
+def test_the_readme_gives_the_guides_steps_in_their_order():
+    steps = re.search(r"## Deploy\n.*?```\w*\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1].splitlines()
+    guide = "".join(SECTIONS.values()).splitlines()
+    assert [line for line in dict.fromkeys(guide) if line in steps] == steps
