@@ -15,6 +15,8 @@ def report(
     multicast: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
     path_sl: Annotated[str | None, typer.Option(metavar="FILE", help="As for `verify`.")] = None,
     sl2vl: Annotated[str | None, typer.Option("--sl2vl", metavar="FILE", help="As for `verify`.")] = None,
+    traffic: Annotated[str, typer.Option(metavar="PATTERN", help="A pattern or a CSV file of flows.")] = "uniform",
+    jobs: Annotated[str | None, typer.Option(metavar="FILE", help="Add the rates of these jobs' collectives.")] = None,
     simulate: Simulate = True,
     cycles: Cycles = None,
     as_json: AsJson = False,
@@ -26,11 +28,10 @@ def report(
     from routegen.workflows.benchmark import assess
 
     page = output or Path(f"{'tables' if tables == '-' else Path(tables).resolve().name}.html")
-    check_page_name(page, tables, fabric, multicast, path_sl, sl2vl)
+    check_page_name(page, tables, fabric, multicast, path_sl, sl2vl, traffic, jobs)
     with progress_shown():
-        found = assess(
-            tables, fabric, simulate=simulate, cycles=cycles, multicast=multicast, path_sl=path_sl, sl2vl=sl2vl
-        )
+        dumps = {"multicast": multicast, "path_sl": path_sl, "sl2vl": sl2vl}
+        found = assess(tables, fabric, seed=1, simulate=simulate, cycles=cycles, traffic=traffic, jobs=jobs, **dumps)
         write_report(found, page)
     lines = [*comparison_lines(found), f"\nWrote {printable(str(page))}"]
     show(found.as_json() | {"page": str(page)}, lines, as_json)

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -11,14 +12,17 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from routegen.formats.files import Source, check_output, replace_files
 from routegen.report import benchmark as words
+from routegen.report import study as study_words
 from routegen.report.numbers import amount
 from routegen.report.picture import credit_loops, loads_of, picture
 from routegen.report.plots import COLOURS, line_plot, rendered
+from routegen.report.study_plots import drawn, study_plots
 from routegen.runtime.arrays import Floats
 from routegen.runtime.errors import InputError
 from routegen.runtime.text import printable
 from routegen.version import __version__
 from routegen.workflows.comparison import Comparison, Entry
+from routegen.workflows.study import Study
 
 _TALLEST = 4  # times the latency of an idle fabric
 _WIDEST_LINEAR = 8  # the highest load over the bound, past which a linear axis would flatten the good routings
@@ -31,13 +35,15 @@ def check_page_name(path: Source, *inputs: Source | None) -> None:
     check_output(path, *inputs)
 
 
-def write_report(comparison: Comparison, path: Source) -> None:
+def write_report(comparison: Comparison | Study, path: Source) -> None:
     """Write a comparison as one HTML page, with its verdict, table, plots and a picture of the fabric.
+
+    A study's page has its plots against the failure rate, each also as a PDF file, and its table.
 
     Parameters
     ----------
-    comparison : Comparison
-        What `benchmark` or `assess` returned.
+    comparison : Comparison or Study
+        What `benchmark`, `assess` or `study` returned.
     path : path
         The file to write. Its name ends in ``.html``.
 
@@ -65,13 +71,35 @@ def write_report(comparison: Comparison, path: Source) -> None:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    if isinstance(comparison, Study):
+        text = environment.get_template("study.html").render(_study_page(comparison), version=__version__)
+    else:
+        text = environment.get_template("page.html").render(_comparison_page(comparison), version=__version__)
+    replace_files({Path(path): [text.encode()]})
+
+
+def _study_page(study: Study) -> dict[str, Any]:
+    forms = {"svg": "image/svg+xml", "pdf": "application/pdf"}
+    return {
+        "title": ", ".join(study_words.grouped(study.rows, "fabric")),
+        "study": study,
+        "words": study_words,
+        "csv": _data_address(study_words.as_csv(study.rows), "text/csv"),
+        "plots": [
+            (plot, *(_data_address(drawn(plot, form), kind) for form, kind in forms.items()))
+            for plot in study_plots(study.rows)
+        ],
+    }
+
+
+def _comparison_page(comparison: Comparison) -> dict[str, Any]:
     fabric, routed = comparison.fabric, [entry for entry in comparison.entries if entry.routing]
-    loads = [loads_of(entry) for entry in routed]
-    drawn = picture(fabric, routed, loads)
-    alone = len(comparison.entries) == 1 and not comparison.entries[0].options
-    text = environment.get_template("page.html").render(
+    loads = [loads_of(entry, comparison.demand) for entry in routed]
+    data = picture(fabric, routed, loads, comparison.jobs)
+    unit = "flows" if comparison.demand else "host pairs"
+    alone = len(comparison.entries) == 1 and comparison.entries[0].given and bool(routed)
+    return dict(
         title=printable(routed[0].name if alone else Path(fabric.source).name or "Fabric"),
-        version=__version__,
         counts=comparison.as_json()["fabric"],
         comparison=comparison,
         routed=routed,
@@ -80,10 +108,10 @@ def write_report(comparison: Comparison, path: Source) -> None:
         credit_loops=credit_loops,
         colours=COLOURS,
         latency=_embedded(_latency_plot(routed)) if comparison.simulation else None,
-        spread=_embedded(_spread_plot(loads, drawn["bound"])) if drawn["bound"] else None,
-        picture=drawn,
+        spread=_embedded(_spread_plot(loads, data["bound"], unit)) if data["bound"] else None,
+        picture=data,
+        unit=unit,
     )
-    replace_files({Path(path): [text.encode()]})
 
 
 def _latency_plot(entries: Sequence[Entry]) -> Figure:
@@ -101,12 +129,12 @@ def _latency_plot(entries: Sequence[Entry]) -> Figure:
     return figure
 
 
-def _spread_plot(loads: Sequence[Floats | None], bound: float) -> Figure:
+def _spread_plot(loads: Sequence[Floats | None], bound: float, unit: str) -> Figure:
     """The busiest links set the pace, so a logarithmic axis gives them room."""
     measured = [np.sort(load)[::-1] for load in loads if load is not None]
     places = np.unique(np.geomspace(1, len(measured[0]), 400).round().astype(int))
     series = {str(row): (places.tolist(), load[places - 1].tolist()) for row, load in enumerate(measured)}
-    figure = line_plot(series, "Links, from the busiest to the idlest", "Load (host pairs)")
+    figure = line_plot(series, "Links, from the busiest to the idlest", f"Load ({unit})")
     axes = figure.axes[0]
     axes.set_xscale("log")
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
@@ -125,4 +153,8 @@ def _embedded(figure: Figure) -> str:
     """The page has one legend for all plots."""
     if legend := figure.axes[0].get_legend():
         legend.remove()
-    return f"data:image/svg+xml;base64,{b64encode(rendered(figure, 'svg')).decode()}"
+    return _data_address(rendered(figure, "svg"), "image/svg+xml")
+
+
+def _data_address(data: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{b64encode(data).decode()}"

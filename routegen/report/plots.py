@@ -16,9 +16,12 @@ from routegen.runtime.text import printable
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float | None]]]
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. The markers do that for print.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#8c6d31")
+# Okabe and Ito's colours, which colour-blind readers can tell apart. More, mostly Paul Tol's, follow for long
+# lists. The markers tell lines apart in print.
+COLOURS: tuple[str, ...] = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#8c6d31")
+COLOURS += ("#882255", "#332288", "#999933", "#44aa99", "#aa4499", "#888888", "#117733", "#ee6677", "#664400", "#bbaadd")
 _MARKERS = "os^DvPX"
+_TEXT_AS_TEXT = {"svg.fonttype": "none", "svg.hashsalt": "routegen", "pdf.fonttype": 42}  # publishers refuse Type 3
 # What would make two files of one plot differ.
 _UNDATED: dict[str, dict[str, str | None]] = {
     "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
@@ -59,7 +62,7 @@ def plot_format(path: Source) -> str:
 def rendered(figure: Figure, form: str) -> bytes:
     """The same plot gives the same bytes. In SVG, text stays text."""
     stream = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "routegen"}), warnings.catch_warnings():
+    with matplotlib.rc_context(_TEXT_AS_TEXT), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # a name in another script
         figure.savefig(stream, format=form, dpi=150, metadata=_UNDATED[form])
     return stream.getvalue()

@@ -1,35 +1,31 @@
 """`benchmark` and `assess`: from a fabric and tables to a `Comparison`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from statistics import fmean
 
-from routegen.analysis.figures import Figures
-from routegen.analysis.verdict import Finding
 from routegen.bundle.sources import read_routing
-from routegen.engines import ENGINES
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
 from routegen.formats.fabrics import read_fabric
-from routegen.formats.files import Source, name_of
+from routegen.formats.files import Source
+from routegen.formats.squeue import jobs_from
 from routegen.progress import steps
+from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_LANES
-from routegen.runtime.text import printable
-from routegen.sim import sweep
-from routegen.sim.settings import require_whole
-from routegen.workflows.audit import judge, lay_on
-from routegen.workflows.comparison import Comparison, Entry
-from routegen.workflows.timed_engines import engine_entries
-
-Tables = Routing | Source
+from routegen.sim.traffic import traffic_for
+from routegen.workflows import scoring
+from routegen.workflows.comparison import UNIFORM, Comparison, Entry
+from routegen.workflows.contenders import Conditions, contenders, on_fewest_lanes
+from routegen.workflows.scoring import SomeTables, Tables
 
 
 def benchmark(
     fabric: Fabric | Source,
-    tables: Source | Sequence[Source] | Mapping[str, Tables] = (),
+    tables: SomeTables = (),
     *,
     engines: Sequence[str] | None = None,
     lanes: int = MAX_LANES,
@@ -37,15 +33,19 @@ def benchmark(
     seed: int = 1,
     simulate: bool = True,
     cycles: int | None = None,
+    traffic: Source = UNIFORM,
+    jobs: Source | Iterable[Job] | None = None,
+    opensm: bool = False,
 ) -> Comparison:
     """Route a fabric with each engine, and compare the results with each other and with given tables.
 
     Each routing is verified, measured and simulated. An engine that refuses the fabric gets an entry with its reason.
+    For several fabrics, patterns, failure rates or seeds, use `study`.
 
     Parameters
     ----------
-    fabric : Fabric or path
-        The fabric, or its dump.
+    fabric : Fabric, path or str
+        The fabric, its dump, or a shape such as ``"torus:8x8"``.
     tables : path, sequence of paths, or mapping, optional
         Bundles or dumps of tables to compare too. A mapping gives each a name, and may also hold `Routing` objects.
     engines : sequence of str, optional
@@ -60,6 +60,12 @@ def benchmark(
         Simulate for latency and saturation, which takes most of the time.
     cycles : int, optional
         The length of each simulated run.
+    traffic : str or path, default "uniform"
+        A pattern of `simulate`, or a CSV file of flows, for the loads and the simulation.
+    jobs : path or iterable of Job, optional
+        Jobs whose collectives' rates are added.
+    opensm : bool, default False
+        Add the installed OpenSM's own engines, run on ibsim.
 
     Returns
     -------
@@ -79,22 +85,20 @@ def benchmark(
     """
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
     fabric.require_routable()
-    _check_cycles(cycles)
-    engines = list(ENGINES if engines is None else dict.fromkeys(engines))
-    if unknown := [engine for engine in engines if engine not in ENGINES]:
-        raise InputError(f"there is no engine {unknown[0]!r}; choose from {', '.join(ENGINES)}")
-    if not engines and not tables:
+    conditions = Conditions(lanes, effort, seed, simulate, cycles, tuple(jobs_from(jobs, fabric) if jobs else ()))
+    blank = _blank(fabric, traffic, jobs, conditions)
+    field = list(contenders(engines, lanes, opensm, [blank.traffic] * bool(blank.demand), bool(conditions.jobs)))
+    if not field and not tables:
         raise InputError("there is nothing to compare; name an engine or give tables")
-    if not isinstance(tables, Mapping):
-        tables = _named([tables] if isinstance(tables, str | os.PathLike) else tables)
-    # A name stands for one row, and a bundle is easily named after its engine.
-    entries = [
-        _given(name + " (given)" * (name.partition(" (")[0] in engines), each, fabric) for name, each in tables.items()
-    ]
-    numbered = assign_lids(fabric) if engines else fabric
-    for engine in steps("Routing", engines):
-        entries += map(_judged, engine_entries(numbered, engine, lanes, effort, seed))
-    return _compared(fabric, entries, tables.values(), simulate, cycles, seed)
+    tables = scoring.named_tables(tables, (each.name for each in field))
+    entries = [scoring.given(name, each, fabric, conditions.jobs) for name, each in tables.items()]
+    numbered = assign_lids(fabric) if field else fabric
+    for contender in steps("Routing", field):
+        for entry in on_fewest_lanes(numbered, contender, conditions):
+            used = entry.routing.lanes if entry.routing else 1
+            name = f"{entry.name} ({used} lanes)" if used > 1 else entry.name
+            entries.append(scoring.verified(replace(entry, name=name), conditions.jobs))
+    return _filled(blank, entries, [*tables.values(), jobs], conditions)
 
 
 def assess(
@@ -104,6 +108,8 @@ def assess(
     seed: int = 1,
     simulate: bool = True,
     cycles: int | None = None,
+    traffic: Source = UNIFORM,
+    jobs: Source | Iterable[Job] | None = None,
     **more_dumps: Source | None,
 ) -> Comparison:
     """Verify, measure and simulate one routing, as the command ``report`` does.
@@ -120,6 +126,10 @@ def assess(
         Simulate for latency and saturation, which takes most of the time.
     cycles : int, optional
         The length of each simulated run.
+    traffic : str or path, default "uniform"
+        A pattern of `simulate`, or a CSV file of flows, for the loads and the simulation.
+    jobs : path or iterable of Job, optional
+        Jobs whose collectives' rates are added.
     **more_dumps : path
         `multicast`, `path_sl` and `sl2vl`, as for `read_tables`.
 
@@ -139,78 +149,42 @@ def assess(
     >>> routegen.assess(routing, simulate=False).entries[0].safe
     True
     """
-    (name,) = [str(tables.settings.get("engine", "routing"))] if isinstance(tables, Routing) else _named([tables])
-    inputs = [tables, *more_dumps.values()]
+    if isinstance(tables, Routing):
+        name = str(tables.settings.get("engine", "routing"))
+    else:
+        (name,) = scoring.named([tables])
+    inputs = [tables, jobs, *more_dumps.values()]
     if fabric is None:
         tables = tables if isinstance(tables, Routing) else read_routing(tables)
         fabric = tables.fabric
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
-    _check_cycles(cycles)
-    return _compared(fabric, [_given(name, tables, fabric, **more_dumps)], inputs, simulate, cycles, seed)
+    running = tuple(jobs_from(jobs, fabric) if jobs else ())
+    conditions = Conditions(seed=seed, simulate=simulate, cycles=cycles, jobs=running)
+    blank = _blank(fabric, traffic, jobs, conditions)
+    return _filled(blank, [scoring.given(name, tables, fabric, running, **more_dumps)], inputs, conditions, False)
 
 
-def _named(paths: Sequence[Source]) -> dict[str, Source]:
-    """By the last part of each path, if that tells them apart."""
-    short = {Path(name_of(path)).absolute().name: path for path in paths}
-    return short if len(short) == len(paths) else {name_of(path): path for path in paths}
+def _blank(fabric: Fabric, traffic: Source, jobs: object, conditions: Conditions) -> Comparison:
+    name, seed = scoring.traffic_name(traffic), conditions.seed
+    jobs_file = str(jobs) if isinstance(jobs, str | os.PathLike) else ""
+    return Comparison(fabric, (), (), name, traffic_for(fabric, name, seed), conditions.jobs, seed, jobs_file)
 
 
-def _given(name: str, tables: Tables, fabric: Fabric, **more_dumps: Source | None) -> Entry:
-    if not isinstance(tables, Routing):
-        routing, _, faults = lay_on(fabric, tables, **more_dumps)
-        return _judged(Entry(printable(name), routing), faults)
-    if any(more_dumps.values()):
-        raise InputError("a routing has its own multicast tree, SLs and lanes", name)
-    if set(tables.fabric.cables) != set(fabric.cables):
-        raise InputError("this routing is for another fabric", name)
-    return _judged(Entry(printable(name), tables))
-
-
-def _judged(entry: Entry, faults: tuple[Finding, ...] = ()) -> Entry:
-    if not entry.routing:
-        return entry
-    verdict, figures = judge(entry.routing, faults)
-    return replace(entry, verdict=verdict, figures=figures)
-
-
-def _check_cycles(cycles: int | None) -> None:
-    """Before any routing is done. Later, a refusal would only leave the column empty."""
-    if cycles is not None:
-        require_whole("cycles", cycles, 100, 10_000_000)
-
-
-def _simulated(entry: Entry, cycles: int | None, seed: int) -> Entry:
-    if not entry.routing or not entry.figures:
-        return entry
-    try:
-        return replace(entry, simulation=sweep.simulate(entry.routing, cycles=cycles, seed=seed))
-    except InputError as error:
-        return replace(entry, not_simulated=str(error))
-
-
-def _compared(
-    fabric: Fabric, entries: list[Entry], inputs: Iterable[Tables | None], simulate: bool, cycles: int | None, seed: int
+def _filled(
+    blank: Comparison, entries: list[Entry], inputs: list[object], conditions: Conditions, fair_buffers: bool = True
 ) -> Comparison:
-    if simulate:
-        entries = [_simulated(entry, cycles, seed) for entry in entries]
-    files = (Path(each).absolute() for each in (fabric.source, *inputs) if each and not isinstance(each, Routing))
-    return Comparison(fabric, tuple(sorted(_on_one_bound(entries), key=_merit)), tuple(files))
-
-
-def _on_one_bound(entries: list[Entry]) -> list[Entry]:
-    """Each routing leads the search to another bound. All hold for the fabric, so every row gets the highest."""
-    best = max((each.figures for each in entries if each.figures), key=lambda each: each.lower_bound, default=None)
-    if not best or not best.lower_bound:
-        return entries
-    bound, method = best.lower_bound, best.bound_method
-
-    def raised(figures: Figures) -> Figures:
-        return replace(figures, lower_bound=bound, bound_method=method, gap=max(figures.max_load / bound - 1, 0.0))
-
-    return [replace(each, figures=each.figures and raised(each.figures)) for each in entries]
+    entries = [scoring.measured(entry, blank.demand) for entry in steps("Measuring", entries)]
+    entries = [
+        scoring.simulated(entry, blank.traffic, conditions, curve=True, fair_buffers=fair_buffers) for entry in entries
+    ]
+    files = scoring.input_files([blank.fabric.source, blank.traffic, *inputs])
+    return replace(blank, entries=tuple(sorted(entries, key=_merit)), inputs=files)
 
 
 def _merit(entry: Entry) -> tuple[float, ...]:
     if not entry.routing or not entry.figures:
         return 2, not entry.routing
-    return not entry.safe, round(entry.figures.max_load, 6), entry.routing.lanes, -entry.figures.ebb
+    # Each job's first pattern is the one that matters most to it.
+    firsts = [rate for job in entry.job_rates.by_job for rate in [*job.rates.values()][:1]] if entry.job_rates else []
+    figures, for_jobs = entry.figures, round(fmean(firsts or [0]), 3)
+    return not entry.safe, -for_jobs, round(figures.max_load, 6), entry.routing.lanes, -figures.ebb

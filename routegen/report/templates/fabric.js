@@ -1,22 +1,34 @@
 // Draws the fabric on a canvas, which stays quick with tens of thousands of cables. Names are only ever set as text.
 const $ = (selector) => document.querySelector(selector);
-const { switches, source, port, gbps, bow, bound, routings, labels, groups } = JSON.parse($("#picture").textContent);
+const { switches, source, port, gbps, bow, bound, routings, labels, groups, jobs } = JSON.parse($("#picture").textContent);
 const canvas = $("canvas"), pen = canvas.getContext("2d"), tip = $("#tip");
 const style = getComputedStyle(canvas), INK = style.getPropertyValue("--ink"), LOOP = style.getPropertyValue("--loop");
-const number = (value) => Math.round(value).toLocaleString("en");
+const number = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 2 : 0 });
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
 
-// Colours go by multiples of the lower bound, so they mean the same for every routing: cool up to it, warm above.
-const STOPS = [
+// A scale is a list of stops: a load, its label and its colour.
+const IDLE = [232, 236, 241], CALM = [186, 208, 232], AMBER = [234, 184, 28], RED = [208, 30, 30];
+const BY_BOUND = [
   [0, "idle", [216, 222, 231]], [0.5, "½", [112, 168, 226]], [1, "bound", [16, 150, 146]],
-  [1.5, "1½×", [234, 184, 28]], [2, "2×", [242, 124, 22]], [4, "4×", [208, 30, 30]], [8, "8×", [90, 0, 20]],
+  [1.5, "1½×", AMBER], [2, "2×", [242, 124, 22]], [4, "4×", RED], [8, "8×", [90, 0, 20]],
 ];
+let stops;
+
+// Multiples of the bound mean the same for every routing. But on a good fat tree nearly all cables are close to it,
+// so the other scale leaves those up to the median pale, and spends its colours on the rest.
+function scaleFor(loads) {
+  if (job !== "") return BY_BOUND.filter(([times]) => times % 1 === 0).map(([flows, , parts]) => [flows, `${flows} flow${flows === 1 ? "" : "s"}`, parts]);
+  if ($("#colours").value === "bound") return BY_BOUND.map(([times, ...rest]) => [times * bound, ...rest]);
+  const used = loads.filter(Boolean).sort((one, other) => one - other), median = used[used.length >> 1] ?? 1, most = used.at(-1);
+  const busy = most > median ? [[(median + most) / 2, AMBER], [most, RED]] : [];
+  return [[0, IDLE], [median, CALM], ...busy].map(([load, parts]) => [load, load ? number(load) : "idle", parts]);
+}
+
 function colour(load) {
-  const times = clamp(bound ? load / bound : 0, 0, STOPS.at(-1)[0]);
-  const above = Math.max(STOPS.findIndex(([at]) => at >= times), 1);
-  const [low, , from] = STOPS[above - 1], [high, , to] = STOPS[above];
-  const share = Math.round((16 * (times - low)) / (high - low)) / 16;
+  const value = clamp(load, 0, stops.at(-1)[0]), above = Math.max(stops.findIndex(([at]) => at >= value), 1);
+  const [low, , from] = stops[above - 1], [high, , to] = stops[above];
+  const share = Math.round((16 * (value - low)) / (high - low || 1)) / 16;
   return `rgb(${from.map((part, at) => Math.round(part + share * (to[at] - part)))})`;
 }
 
@@ -43,8 +55,24 @@ for (let channel = 0; channel < source.length; channel += 2) {
   lineOf.push(lines.at(-1), lines.at(-1));
 }
 
-let routing, byLoad, pointed = null, chosen = new Set(), view = { zoom: 1, x: 0, y: 0 }, scale, backdrop = null;
-const GUTTER = labels.length ? 50 : 0, MARGIN = 45; // in pixels: for the levels' labels, and on every side
+// On a tree, lines cover each other. So each channel between two levels also has a cell, in a column over its lower
+// switch. A band holds the cells of one direction between one level and the next.
+const bands = labels.slice(0, -1).flatMap(([y], level) => {
+  const row = switches.filter((each) => Math.abs(each.y - y) < 1e-4), xs = row.map(({ x }) => x).sort((a, b) => a - b);
+  const width = xs.reduce((least, x, at) => (at ? Math.min(least, x - xs[at - 1]) : least), 0.2), gap = labels[level + 1][0] - y;
+  const ups = new Map(row.map((each) => [each, []]));
+  source.forEach((from, channel) => switches[source[channel ^ 1]].y > y + 1e-4 && ups.get(switches[from])?.push(channel));
+  const height = (0.38 * gap) / Math.max(1, ...[...ups.values()].map((own) => own.length));
+  return ["up", "down"].map((name, back) => {
+    const base = y + gap * (0.1 + 0.42 * back);
+    const cells = [...ups].flatMap(([{ x }, own]) => own.map((channel, at) => ({ channel: channel ^ back, x: x - width / 2, y: base + (at + 1) * height })));
+    return { name, middle: base + 0.19 * gap, width, height, cells };
+  });
+});
+const asCells = () => $("#drawing").value === "cells" && !(chosen.size && job === "");
+
+let routing, job, loads, own, byLoad, pointed = null, chosen = new Set(), view = { zoom: 1, x: 0, y: 0 }, scale, backdrop = null;
+const GUTTER = labels.length ? 40 : 0, MARGIN = 45; // in pixels: for the levels' labels, and on every side
 const screenX = (x) => (canvas.clientWidth + GUTTER) / 2 + view.x + (x - (left + right) / 2) * scale;
 const screenY = (y) => canvas.clientHeight / 2 + view.y - (y - (bottom + top) / 2) * scale;
 const radius = () => clamp(0.6 * Math.sqrt(spacing * scale), 1.5, 8);
@@ -82,8 +110,36 @@ function shown() {
   const share = 10 ** ($("#filter input").value / 10);
   $("#filter output").value = `${+(100 * share).toPrecision(2)}%`;
   const busiest = byLoad.slice(Math.floor(byLoad.length * (1 - share)));
+  if (job !== "") return busiest.filter((line) => line.load);
   return chosen.size ? byLoad.filter((line) => chosen.has(line.a) || chosen.has(line.b)) : busiest;
 }
+
+function drawCells(visible) {
+  const kept = new Set(visible);
+  for (const { name, middle, width, height, cells } of bands) {
+    const [across, down] = [width * scale, height * scale], inset = (size) => (size > 5 ? 1 : 0);
+    const paint = (cell, least, fill) => {
+      pen.fillStyle = fill;
+      pen.fillRect(screenX(cell.x), screenY(cell.y), Math.max(across - inset(across), least), Math.max(down - inset(down), least));
+    };
+    const load = ({ channel }) => (kept.has(lineOf[channel]) ? loadOf(channel) : 0), rising = cells.toSorted((one, other) => load(one) - load(other));
+    for (const cell of rising) paint(cell, load(cell) > stops.at(-2)[0] ? 3 : 0, load(cell) ? colour(load(cell)) : "#f1f3f6");
+    write(name, 10, screenY(middle) - 7, "#5d6878", "left");
+    if (loads && cells.length) write(`≤ ${number(load(rising.at(-1)))}`, 10, screenY(middle) + 7, INK, "left");
+  }
+}
+
+function cellAt(x, y) {
+  for (const { width, height, cells } of bands) {
+    const within = (from, at, size) => from <= at && at < from + size * scale;
+    const found = cells.find((cell) => within(screenX(cell.x), x, width) && within(screenY(cell.y), y, height));
+    if (found) return lineOf[found.channel];
+  }
+  return null;
+}
+
+const loadOf = (channel) => (own && !own.has(channel) ? 0 : (loads?.[channel] ?? 0));
+const shownAsLines = () => shown().filter((line) => !asCells() || line.a.y === line.b.y);
 
 // The cables are drawn once for each view, and copied while only the pointer moves.
 function drawCables() {
@@ -98,12 +154,13 @@ function drawCables() {
   for (const place of [...switches, ...lines.map((line) => line.via)]) [place.px, place.py] = [x + place.x * scale, y - place.y * scale];
   for (const [atX, atY, size] of groups) dot(screenX(atX), screenY(atY), size * scale, "#eef1f6", "#dde2ea");
 
-  const visible = shown(), thickness = clamp((30 * Math.sqrt(view.zoom)) / Math.sqrt(visible.length), 0.3, 2.5);
+  if (asCells()) drawCells(shown());
+  const visible = shownAsLines(), thickness = clamp((30 * Math.sqrt(view.zoom)) / Math.sqrt(visible.length), 0.3, 2.5);
   pen.globalAlpha = routing.loop.length && !chosen.size ? 0.55 : clamp(1.8 * thickness, 0.5, 1);
   for (const line of visible) stroke(line, line.colour, thickness);
   pen.globalAlpha = 1;
   // Among thousands of thin lines the few that matter most would be lost.
-  const hottest = routing.loop.length ? [] : visible.slice(-10).filter((line) => line.load > 1.1 * bound);
+  const hottest = routing.loop.length ? [] : visible.slice(-10).filter((line) => line.load > 1.1 * (job === "" ? bound : 1));
   for (const line of hottest) stroke(line, "white", thickness + 3);
   for (const line of hottest) stroke(line, line.colour, thickness + 1.5);
   backdrop = pen.getImageData(0, 0, canvas.width, canvas.height);
@@ -170,20 +227,20 @@ function describeChannel(channel) {
 
 function describe(thing) {
   const some = (items, most) => [...items.slice(0, most), ...(items.length > most ? [`and ${items.length - most} more`] : [])];
-  const load = (channel) => routing.loads?.[channel] ?? 0;
-  const pairs = (channel) => (routing.loads ? `load ${number(load(channel))}, ` : "") + `${gbps[channel >> 1]}\u00a0Gb/s`;
+  const load = (channel) => loads?.[channel] ?? 0;
+  const pairs = (channel) => (loads ? `${job === "" ? "load" : "flows"} ${number(load(channel))}, ` : "") + `${gbps[channel >> 1]}\u00a0Gb/s`;
   const busiestFirst = (channels) => channels.toSorted((one, other) => load(other) - load(one));
   if (thing.channels) {
     const cables = busiestFirst(thing.channels).map((channel) => `${describeChannel(channel)}: ${pairs(channel)}`);
     return [`${thing.a.name} – ${thing.b.name}`, ...some(cables, 6)];
   }
-  const at = switches.indexOf(thing), own = busiestFirst([...source.keys()].filter((channel) => source[channel] === at));
+  const at = switches.indexOf(thing), leaving = busiestFirst([...source.keys()].filter((channel) => source[channel] === at));
   return [
     thing.name,
     thing.guid,
     ...(routing.damaged.includes(at) ? ["Its table is missing or damaged"] : []),
-    `Cables to switches: ${own.length}`,
-    ...(routing.loads && own.length ? [`Busiest: ${describeChannel(own[0])}, ${pairs(own[0])}`] : []),
+    `Cables to switches: ${leaving.length}`,
+    ...(loads && leaving.length ? [`Busiest: ${describeChannel(leaving[0])}, ${pairs(leaving[0])}`] : []),
     thing.hosts.length ? `Hosts (${thing.hosts.length}): ${some(thing.hosts, 6).join(", ")}` : "No hosts",
   ];
 }
@@ -212,7 +269,8 @@ function thingAt(x, y) {
   return (
     nearest(switches, (each) => Math.hypot(each.px - x, each.py - y), radius() + 6) ??
     lineAt(routing.loop.map((channel) => lineOf[channel])) ??
-    lineAt(shown())
+    lineAt(shownAsLines()) ??
+    (asCells() ? cellAt(x, y) : null)
   );
 }
 
@@ -241,17 +299,25 @@ function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
 
 function showRouting() {
   routing = routings[$("[name=routing]:checked").value];
-  const { loads } = routing;
+  job = routing.jobs ? $("#job").value : "";
+  $("#job").disabled = !routing.jobs;
+  loads = job === "" ? routing.loads : source.map(() => 0);
+  if (job !== "") for (const channel of routing.jobs.flat()) loads[channel]++;
+  own = routing.jobs?.[job] && new Set(routing.jobs[job]);
+  stops = scaleFor(loads ?? []);
+  $("#scale").replaceChildren(...stops.map(([, text]) => element("span", text)));
+  $("#scale").style.backgroundImage = `linear-gradient(to right, ${stops.map(([, , parts], at) => `rgb(${parts}) ${(100 * (at + 0.5)) / stops.length}%`)})`;
   for (const line of lines) {
-    line.busiest = line.channels.reduce((one, other) => (loads?.[other] > loads?.[one] ? other : one));
-    line.load = loads?.[line.busiest] ?? 0;
+    line.busiest = line.channels.reduce((one, other) => (loadOf(other) > loadOf(one) ? other : one));
+    line.load = loadOf(line.busiest);
     line.colour = loads ? colour(line.load) : "#aab3c0";
   }
   byLoad = lines.toSorted((one, other) => one.load - other.load);
   $("#loop-key").hidden = !routing.loop.length;
   $("#busiest").hidden = $("#scale").hidden = $("#filter").hidden = !loads || !bound;
+  $("#colours").hidden = $("#scale").hidden || job !== "";
   $("#busiest ol").replaceChildren(
-    ...byLoad.slice(-10).reverse().map((line) => {
+    ...byLoad.slice(-10).filter((line) => line.load).reverse().map((line) => {
       const item = element("li"), button = element("button"), load = element("b", number(line.load));
       load.style.borderColor = line.colour;
       button.append(load, element("span", describeChannel(line.busiest)));
@@ -287,7 +353,11 @@ canvas.onwheel = (event) => {
   zoom(Math.exp(-clamp(event.deltaY, -40, 40) / 120), event.offsetX, event.offsetY);
 };
 for (const button of $("#zoom").children) button.onclick = () => zoom(+button.value);
-$("fieldset").onchange = showRouting;
+$("fieldset").onchange = $("#colours").onchange = $("#drawing").onchange = showRouting;
+$("#job").onchange = ({ target }) => {
+  choose((jobs[target.value] ?? []).map((at) => switches[at]));
+  showRouting();
+};
 $("#filter input").oninput = () => choose([]);
 $("#find").oninput = ({ target }) => {
   const text = target.value.trim().toLowerCase();
@@ -296,8 +366,8 @@ $("#find").oninput = ({ target }) => {
   $("#found").value = text && `${chosen.size} of ${number(switches.length)} switches`;
 };
 
-$("#scale").append(...STOPS.map(([, text]) => element("span", text)));
-$("#scale").style.backgroundImage = `linear-gradient(to right, ${STOPS.map(([, , parts], at) => `rgb(${parts}) ${(100 * (at + 0.5)) / STOPS.length}%`)})`;
+$("#drawing").value = labels.length && lines.length > 100 ? "cells" : "lines";
+$("#colours").value = labels.length ? "busiest" : "bound";
 showRouting();
 draw();
 window.onresize = () => redraw();
