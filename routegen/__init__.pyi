@@ -37,6 +37,8 @@ from .operations.plugin.build import build_plugin as build_plugin
 from .operations.serve import serve as serve
 from .operations.watch import watch as watch
 from .report.page import write_report as write_report
+from .report.study import write_table as write_table
+from .report.study_plots import write_plots as write_plots
 from .routing.jobs import Job as Job
 from .routing.model import Routing as Routing
 from .runtime.errors import InputError as InputError
@@ -61,6 +63,8 @@ from .workflows.job_routing import measure_jobs as measure_jobs
 from .workflows.job_routing import route_jobs as route_jobs
 from .workflows.repair import repair as repair
 from .workflows.repair_bundle import repair_bundle as repair_bundle
+from .workflows.study import Study as Study
+from .workflows.study import study as study
 from .workflows.whatif import effect_of as effect_of
 from .workflows.whatif import named_failure as named_failure
 from .workflows.whatif import single_failures as single_failures

@@ -17,7 +17,7 @@ from tests.support.fabrics import shortest_paths
 
 NASTY = "<script>"
 WORSE = '</script><img src=x onerror="alert(1)"><!-- {{ 7 * 7 }} $x^$'
-LOOP, CHOSEN = (212, 0, 200), (255, 212, 59)
+LOOP, CHOSEN, BUSIEST = (212, 0, 200), (255, 212, 59), (208, 30, 30)
 
 
 @pytest.fixture(scope="module")
@@ -156,6 +156,49 @@ def test_colour_follows_load(shown):
     assert warm() == 0
     page.click("fieldset >> text=nue")
     assert warm() > 100
+
+
+def test_on_a_fat_tree_the_busiest_cables_stand_out_as_cells(shown):
+    routing = routegen.route(routegen.fail(routegen.generate("fattree3:8"), cables=3), "updown")
+    page, highest = shown(routegen.assess(routing, simulate=False)), routegen.channel_loads(routing).max()
+    red = ndimage.binary_erosion(pixels(page, BUSIEST), iterations=2)
+    cells, count = ndimage.label(red)
+    assert count == np.count_nonzero(routegen.channel_loads(routing) > 0.99 * highest)
+    y, x = ndimage.center_of_mass(red, cells, 1)
+    page.hover("canvas", position={"x": x, "y": y})
+    assert f"load {highest:,.0f}," in page.inner_text("#tip")
+    assert page.locator("#scale span").last.inner_text() == f"{highest:,.0f}"
+    page.select_option("#drawing", "lines")
+    page.hover("header")
+    assert not ndimage.binary_erosion(pixels(page, BUSIEST), iterations=3).any()
+
+
+def test_a_job_has_its_figures_and_a_view_of_the_cables_that_it_shares(shown):
+    fabric = routegen.generate("fattree2:4x1", hosts=3)
+    pairs = {WORSE: (0, 3), "beside": (1, 4), "alone": (6, 9)}
+    jobs = [routegen.Job(name, tuple(f"host{each:05}" for each in pair), ("ring",)) for name, pair in pairs.items()]
+    page = shown(routegen.assess(routegen.route(fabric, "updown"), simulate=False, jobs=jobs))
+    lines = [row.locator("th, td").all_inner_texts() for row in page.locator("#jobs table").last.locator("tr").all()]
+    assert [(line[0], line[-1]) for line in lines[1:]] == [(WORSE, "0.500"), ("beside", "0.500"), ("alone", "1.000")]
+    for job, flows, leaves in (("0", "2", {"leaf-0", "leaf-1"}), ("2", "1", {"leaf-2", "leaf-3"})):
+        page.select_option("#job", job)
+        assert page.locator("#busiest b").all_inner_texts() == [flows, flows]
+        assert set(re.findall(r"leaf-\d", page.inner_text("#busiest"))) == leaves
+        assert ndimage.label(ndimage.binary_erosion(pixels(page, CHOSEN), iterations=2))[1] == 2
+
+
+def test_a_studys_page_has_its_plots_and_offers_them_and_its_table_as_files(shown, tmp_path):
+    found = routegen.study({WORSE: "torus:4x3"}, engines=["updown"], failure_rates=[0, 0.1], seeds=2, simulate=False)
+    page = shown(found)
+    assert page.locator("h2").last.inner_text() == WORSE
+    assert page.locator("figure img").count() == 3
+    routegen.write_table(found, tmp_path / "table.csv")
+    for link, start in (("header a", (tmp_path / "table.csv").read_bytes()), ("figure a", b"%PDF")):
+        with page.expect_download() as download:
+            page.locator(link).first.click()
+        assert download.value.path().read_bytes().startswith(start)
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
 def test_a_phone_needs_no_sideways_scrolling(shown, ring):

@@ -12,9 +12,9 @@ import routegen
 from routegen.engines import ENGINES
 from routegen.fabric.failures import without
 from routegen.formats import lfts
-from routegen.report.benchmark import remarks
+from routegen.report.benchmark import advice, remarks
 from routegen.runtime.limits import NO_ROUTE
-from routegen.workflows import timed_engines
+from routegen.workflows import contenders
 from tests.conftest import ROOT
 from tests.support.fabrics import fabrics, shortest_paths
 
@@ -37,10 +37,10 @@ def test_each_row_is_what_compute_gives_with_its_options(cli, tmp_path):
     assert {name.split()[0] for name in rows} == set(ENGINES)
     assert {"dor", "dor (4 lanes)"} <= rows.keys()
     assert "dfsssp needs" in rows["dfsssp"]["reason"]
-    loads = [row["figures"]["max_load"] for row in rows.values() if row["routed"]]
+    loads = [row["figures"]["max_load"] for row in rows.values() if row["safe"]]
     assert loads == sorted(loads)
     assert found["best"] == next(iter(rows))
-    for name in ("ranked", "dor (4 lanes)"):
+    for name in ("ranked", "dor (4 lanes)", "nue as published (4 lanes)"):
         made = json.loads(cli("compute", "torus", "--json", *rows[name]["options"].split()).stdout)
         assert made["lanes"] == rows[name]["lanes"]
         assert all(made["figures"][key] == rows[name]["figures"][key] for key in ("max_load", "ebb", "stretch"))
@@ -53,7 +53,11 @@ def test_any_fabric_gets_safe_rows_over_one_true_bound(fabric):
     found = routegen.benchmark(fabric, {"shortest": shortest_paths(fabric)}, effort="fast", cycles=200)
     json.dumps(found.as_json(), allow_nan=False)
     assert len({entry.name for entry in found.entries}) == len(found.entries)
-    assert all(entry.safe for entry in found.entries if entry.options and entry.routing)
+    assert all(
+        entry.status == ("hosts-only" if "as published" in entry.name else "safe")
+        for entry in found.entries
+        if entry.options and entry.routing
+    )
     figures = [entry.figures for entry in found.entries if entry.figures]
     (bound,) = {each.lower_bound for each in figures}
     assert all(each.max_load == pytest.approx(bound * (1 + each.gap)) for each in figures)
@@ -142,8 +146,8 @@ def test_routing_time_leaves_out_compiling(monkeypatch):
         runs.append(time.perf_counter())
         return routing
 
-    monkeypatch.setattr(timed_engines, "route", route)
-    (entry,) = timed_engines.engine_entries(routing.fabric, "updown", 1, "normal", 1)
+    monkeypatch.setattr(contenders, "route", route)
+    entry = contenders.routed(routing.fabric, contenders.Contender("updown", "updown", 1), contenders.Conditions())
     assert entry.seconds < (runs[1] - runs[0]) / 2
 
 
@@ -177,6 +181,8 @@ def test_exit_codes_and_pages(cli, tmp_path, ring):
         ("benchmark ring --engine magic", "there is no engine 'magic'"),
         ("benchmark ring --tables absent", "absent: cannot read it"),
         ("benchmark ring --cycles 0", "cycles must be a whole number from 100"),
+        ("benchmark ring --fail-cables some", "a failure rate is a number"),
+        ("benchmark ring --csv ring", "is the input"),
         ("report live", "give its dump with --fabric"),
         ("report ring", "ring: this is a fabric, and holds no tables"),
         ("report live --fabric ring --no-simulate -o ring/page.html", "cannot write"),
@@ -186,6 +192,40 @@ def test_bad_input_is_one_message(cli, ring, arguments, message):
     done = cli(*arguments.split(), code=2)
     assert message in done.stderr
     assert not done.stdout
+
+
+@pytest.mark.parametrize("engine", ["ranked", "dfsssp", "updown"])
+def test_the_advice_asks_for_no_lane_that_the_tables_do_not_use(engine):
+    found = routegen.benchmark("fattree2:4x2", engines=[engine], simulate=False)
+    assert [command for _, command in advice(found)] == [f"routegen compute fattree2:4x2 --engine {engine}"]
+    assert np.array_equal(found.best.routing.ports, routegen.route(found.fabric, engine).ports)
+
+
+def test_the_advice_fits_given_tables(ring):
+    assert "To get safe tables" in next(advice(routegen.assess(ring, simulate=False)))[0]
+    good = routegen.route(routegen.generate("torus:6x6"))
+    found = routegen.benchmark(good.fabric, {"live": good}, engines=["updown"], simulate=False)
+    assert "keep those tables" in next(advice(found))[0]
+
+
+def test_traffic_sets_the_loads_and_the_simulation_and_one_row_is_told_it():
+    found = routegen.benchmark("torus:4x4", engines=["ranked"], lanes=1, traffic="shift:5", cycles=400)
+    rows = {entry.name: entry for entry in found.entries}
+    assert rows["ranked for the traffic"].figures.max_load <= rows["ranked"].figures.max_load < 5
+    assert rows["ranked for the traffic"].options == "--engine ranked --traffic shift:5"
+    assert {entry.simulation.traffic for entry in found.entries} == {"shift:5"}
+
+
+def test_jobs_get_their_rates_and_a_row_that_is_routed_for_them(cli, tmp_path):
+    order = np.random.default_rng(1).permutation(32)
+    (tmp_path / "jobs").write_text("".join(f"{job} {','.join(f'host{each:05}' for each in order[job::2])}\n" for job in (0, 1)))
+    words = "benchmark", "fattree2:8x4", "--engine", "ranked", "--jobs", "jobs", "--no-simulate"
+    told, plain = json.loads(cli(*words, "--json").stdout)["entries"]
+    assert told["name"] == "ranked for the jobs"
+    assert told["jobs"]["mean"]["ring"] == 1 > plain["jobs"]["mean"]["ring"]
+    cli(*cli(*words).stdout.splitlines()[-1].partition(": routegen ")[2].split(), "-o", "bundle")
+    (made,) = json.loads(cli("report", "bundle", "--jobs", "jobs", "--no-simulate", "--json").stdout)["entries"]
+    assert made["jobs"] == told["jobs"]
 
 
 def test_a_routing_of_another_fabric_is_refused(ring):
