@@ -14,7 +14,13 @@ from routegen.workflows.comparison import Comparison, Entry
 from routegen.workflows.scoring import shared_buffers
 
 LOAD_UNIT = "flows on one direction of a cable between switches, per unit of the usual cable's bandwidth"
-STATUS_WORDS = {"safe": "yes", "hosts-only": "hosts only", "unsafe": "NO", "unverified": "unknown", "refused": "refuses"}
+STATUS_WORDS = {
+    "safe": "yes",
+    "hosts-only": "hosts only",
+    "unsafe": "NO",
+    "unverified": "unknown",
+    "refused": "refuses",
+}
 STATUS_NOTES = {
     "hosts-only": "Hosts only: packets from host to host close no credit loop, which is what most papers prove. "
     "With replies and the switches' own traffic, the tables are not proved safe.",
@@ -105,8 +111,9 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             yield f"Under {entry.name}{role}, the busiest link carries {times:,.2f} times as much as under {best.name}."
     fastest = max((each for each in comparison.entries if each.safe), key=lambda each: each.saturation or 0)
     if best.saturation and fastest.saturation and fastest.saturation > _BEYOND_NOISE * best.saturation:
+        merit = "suits the jobs best" if comparison.jobs else "has the lowest highest load"
         yield (
-            f"{best.name} {'suits the jobs best' if comparison.jobs else 'has the lowest highest load'}, but in simulation {fastest.name} saturates later: "
+            f"{best.name} {merit}, but in simulation {fastest.name} saturates later: "
             f"at {fastest.saturation:.3f} against {best.saturation:.3f}."
         )
     if best.routing.lanes > 1:

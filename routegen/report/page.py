@@ -98,20 +98,20 @@ def _comparison_page(comparison: Comparison) -> dict[str, Any]:
     data = picture(fabric, routed, loads, comparison.jobs)
     unit = "flows" if comparison.demand else "host pairs"
     alone = len(comparison.entries) == 1 and comparison.entries[0].given and bool(routed)
-    return dict(
-        title=printable(routed[0].name if alone else Path(fabric.source).name or "Fabric"),
-        counts=comparison.as_json()["fabric"],
-        comparison=comparison,
-        routed=routed,
-        words=words,
-        amount=amount,
-        credit_loops=credit_loops,
-        colours=COLOURS,
-        latency=_embedded(_latency_plot(routed)) if comparison.simulation else None,
-        spread=_embedded(_spread_plot(loads, data["bound"], unit)) if data["bound"] else None,
-        picture=data,
-        unit=unit,
-    )
+    return {
+        "title": printable(routed[0].name if alone else Path(fabric.source).name or "Fabric"),
+        "counts": comparison.as_json()["fabric"],
+        "comparison": comparison,
+        "routed": routed,
+        "words": words,
+        "amount": amount,
+        "credit_loops": credit_loops,
+        "colours": COLOURS,
+        "latency": _embedded(_latency_plot(routed)) if comparison.simulation else None,
+        "spread": _embedded(_spread_plot(loads, data["bound"], unit)) if data["bound"] else None,
+        "picture": data,
+        "unit": unit,
+    }
 
 
 def _latency_plot(entries: Sequence[Entry]) -> Figure:

@@ -51,7 +51,9 @@ def picture(
         "gbps": channels.gbps[forward].round().astype(int).tolist(),
         "bow": [] if layout.bow is None else layout.bow[forward].round(2).tolist(),
         "bound": max((entry.figures.lower_bound for entry in entries if entry.figures), default=0),
-        "jobs": [np.unique(fabric.endpoints.switch[each[each >= 0]]).tolist() for each in (job.ports(fabric) for job in jobs)],
+        "jobs": [
+            np.unique(fabric.endpoints.switch[each[each >= 0]]).tolist() for each in (job.ports(fabric) for job in jobs)
+        ],
         "routings": [
             {
                 "loads": None if load is None else _short(load[order]),
@@ -84,4 +86,6 @@ def _job_flows(routing: Routing, jobs: Sequence[Job], number: Array) -> list[lis
 
 
 def credit_loops(entry: Entry) -> list[tuple[Dependency, ...]]:
-    return [finding.cycle for finding in entry.verdict.findings if finding.cycle] if entry.verdict else []
+    """Those of an engine as published are expected, and not shown."""
+    findings = entry.verdict.findings if entry.verdict and not entry.study_only else ()
+    return [finding.cycle for finding in findings if finding.cycle]

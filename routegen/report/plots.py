@@ -19,7 +19,18 @@ Series = Mapping[str, tuple[Sequence[float], Sequence[float | None]]]
 # Okabe and Ito's colours, which colour-blind readers can tell apart. More, mostly Paul Tol's, follow for long
 # lists. The markers tell lines apart in print.
 COLOURS: tuple[str, ...] = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#333333", "#8c6d31")
-COLOURS += ("#882255", "#332288", "#999933", "#44aa99", "#aa4499", "#888888", "#117733", "#ee6677", "#664400", "#bbaadd")
+COLOURS += (
+    "#882255",
+    "#332288",
+    "#999933",
+    "#44aa99",
+    "#aa4499",
+    "#888888",
+    "#117733",
+    "#ee6677",
+    "#664400",
+    "#bbaadd",
+)
 _MARKERS = "os^DvPX"
 _TEXT_AS_TEXT = {"svg.fonttype": "none", "svg.hashsalt": "routegen", "pdf.fonttype": 42}  # publishers refuse Type 3
 # What would make two files of one plot differ.

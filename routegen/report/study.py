@@ -12,9 +12,10 @@ from routegen.report.benchmark import LOAD_UNIT, OPENSM_NOTE, STATUS_NOTES, STAT
 from routegen.report.columns import aligned
 from routegen.report.numbers import amount, counted
 from routegen.workflows.comparison import Comparison, Row
+from routegen.workflows.contenders import DEFAULT_ENGINE, OPENSM, TOLD
 from routegen.workflows.study import Study
 
-_OPENSM = "OpenSM "
+_CLOSE = 1.05
 
 
 class Spread(NamedTuple):
@@ -58,18 +59,21 @@ def _always_safe(rows: Sequence[Row]) -> dict[str, float]:
 
 
 def findings(rows: Sequence[Row]) -> Iterator[str]:
-    """For one fabric: the lowest highest load under each pattern, among engines that are always safe."""
+    """For one fabric: who has the lowest highest load under each pattern, among engines that are always safe."""
     for traffic, part in grouped(rows, "traffic").items():
-        loads = {name: load for name, load in _always_safe(part).items() if not name.endswith(" for the traffic")}
+        loads = _always_safe(part)
+        told = loads.pop(TOLD, None)
         if not loads:
             yield f"Under {traffic}, no routing is safe in every case."
             continue
-        best, lowest = next(iter(loads.items()))
-        sentence = f"Under {traffic}, {best} has the lowest highest load of the routings that are always safe."
-        rival = next((name for name in loads if name.startswith(_OPENSM)), None)
-        if rival and rival != best:
-            sentence += f" The best such engine of OpenSM, {rival.removeprefix(_OPENSM)}, has {loads[rival] / lowest:.2f} times as much."
-        yield sentence
+        (best, lowest), *others = loads.items()
+        sentence = f"Under {traffic}, {best} has the lowest load of the routings that are always safe"
+        close = sum(load < _CLOSE * lowest for _, load in others)
+        sentence += f", with {counted(close, 'other')} within {_CLOSE - 1:.0%}." if close else "."
+        if (rival := next((name for name in loads if name.startswith(OPENSM)), best)) != best:
+            times = loads[rival] / lowest
+            sentence += f" OpenSM's best such engine, {rival.removeprefix(OPENSM)}, has {times:.2f} times as much."
+        yield sentence + (f" Told the traffic, {DEFAULT_ENGINE} has {told / lowest:.2f} times as much." if told else "")
 
 
 def _cell(spread: Spread | None, form: Any) -> str:
@@ -100,7 +104,7 @@ def notes(rows: Sequence[Row]) -> Iterator[str]:
     """What the marks in use mean, and one reason for each engine that gave no tables."""
     statuses = grouped(rows, "status")
     yield from (note for status, note in STATUS_NOTES.items() if status in statuses)
-    yield from [OPENSM_NOTE] * any(row.engine.startswith(_OPENSM) for row in rows)
+    yield from [OPENSM_NOTE] * any(row.engine.startswith(OPENSM) for row in rows)
     for name, own in grouped([*statuses.get("refused", ()), *statuses.get("unverified", ())], "engine").items():
         yield f"{name}: {own[0].reason}."
 

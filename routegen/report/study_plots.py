@@ -17,10 +17,12 @@ from routegen.formats.files import Source, check_output, replace_files
 from routegen.report.plots import COLOURS, rendered
 from routegen.report.study import grouped, spread_of
 from routegen.workflows.comparison import Comparison, Row
+from routegen.workflows.contenders import DEFAULT_ENGINE, OPENSM, TOLD
 from routegen.workflows.study import Study
 
-_WIDTH, _PANEL_HEIGHT, _ACROSS = 7.0, 2.3, 3  # inches, inches, and panels
-_WIDEST_LINEAR = 5  # the highest value over the lowest, past which a linear axis would flatten the good routings
+_WIDTH, _PANEL_HEIGHT, _ACROSS = 7.0, 2.1, 3  # inches, inches, and panels
+_WIDEST_LINEAR = 8  # the highest value over the lowest, past which a linear axis would flatten the good routings
+_MOST_LINES = 9  # in a panel, past which OpenSM's engines get a row of panels to themselves
 _DODGE = 0.3  # of the closest two rates: the room over which the engines' bars stand side by side
 _PAPER = {"font.size": 8, "axes.titlesize": 8, "axes.linewidth": 0.6, "text.parse_math": False}
 _SAME_METHOD = {"updn": "updown"}
@@ -51,6 +53,9 @@ _WHATEVER_THE_TRAFFIC = {
 }
 
 
+Styles = dict[str, dict[str, Any]]  # by engine
+
+
 class Plot(NamedTuple):
     name: str  # for its file
     fabric: str
@@ -72,9 +77,15 @@ def study_plots(rows: Sequence[Row]) -> Iterator[Plot]:
         names.add(stem)
         by_traffic = grouped(own, "traffic")
         # These figures are the same under each pattern, except for the routing that is made for the pattern.
-        once = [row for row in next(iter(by_traffic.values())) if not row.engine.endswith(" for the traffic")]
-        wanted = [(key, what, [_Panel(each, key, part) for each, part in by_traffic.items()]) for key, what in _BY_TRAFFIC.items()]
-        wanted += [(key, what, [_Panel("", each, once) for each in columns]) for key, (what, columns) in _WHATEVER_THE_TRAFFIC.items()]
+        once = [row for row in next(iter(by_traffic.values())) if row.engine != TOLD]
+        wanted = [
+            (key, what, [_Panel(each, key, part) for each, part in by_traffic.items()])
+            for key, what in _BY_TRAFFIC.items()
+        ]
+        wanted += [
+            (key, what, [_Panel("", each, once) for each in columns])
+            for key, (what, columns) in _WHATEVER_THE_TRAFFIC.items()
+        ]
         for key, what, panels in wanted:
             if panels := [panel for panel in panels if spread_of(panel.rows, panel.column)]:
                 with matplotlib.rc_context(_PAPER):
@@ -93,9 +104,10 @@ def _caption(what: str, rows: Sequence[Row], key: str) -> str:
     )
 
 
-def _styles(engines: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _styles(engines: Sequence[str]) -> Styles:
     """A colour for each method, and a line and marker for each variant of it, so that print tells them apart too."""
-    bare = {name: name.removeprefix("OpenSM ").split(" ")[0] for name in engines}
+    engines = sorted(engines, key=lambda name: (name.startswith(OPENSM), not name.startswith(DEFAULT_ENGINE)))
+    bare = {name: name.removeprefix(OPENSM).split(" ")[0] for name in engines}
     method = {name: _SAME_METHOD.get(word, word) for name, word in bare.items()}
     others = [each for each in dict.fromkeys(method.values()) if each not in _USUAL]
     colour = dict(zip(_USUAL, COLOURS, strict=False))
@@ -105,7 +117,7 @@ def _styles(engines: Sequence[str]) -> dict[str, dict[str, Any]]:
         name: {
             "color": colour[method[name]],
             "marker": marker,
-            "linestyle": "--" if name.startswith("OpenSM ") else "-" if name == bare[name] else ":",
+            "linestyle": "--" if name.startswith(OPENSM) else "-" if name == bare[name] else ":",
             "linewidth": 0.9,
             "markersize": 3.6,
             "markeredgewidth": 0.7,
@@ -114,48 +126,70 @@ def _styles(engines: Sequence[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _figure(panels: Sequence[_Panel], styles: dict[str, dict[str, Any]]) -> Figure:
+def _figure(panels: Sequence[_Panel], styles: Styles) -> Figure:
     shown = {row.engine for panel in panels for row in panel.rows if getattr(row, panel.column) is not None}
     styles = {name: style for name, style in styles.items() if name in shown}
     has_rates = len(grouped(panels[0].rows, "failure_rate")) > 1
+    layers = _layers(styles) if has_rates else {"": styles}
     across = 2 if len(panels) == 4 else min(len(panels), _ACROSS)
-    down, columns = -(-len(panels) // across), min(len(styles), 4 if across > 1 else 2)
+    down, columns = len(layers) * -(-len(panels) // across), min(len(styles), 4 if across > 1 else 2)
     legend = 0.15 * -(-len(styles) // columns) + 0.1
     height = down * _PANEL_HEIGHT + legend if has_rates else down * (0.7 + 0.17 * len(styles))
     figure = Figure(figsize=(_WIDTH if across > 1 else _WIDTH / 2, height), layout="constrained")
     for at, panel in enumerate(panels):
-        axes = figure.add_subplot(down, across, at + 1)
-        label, may_be_log = _LABELS[panel.column]
-        (_against_rate if has_rates else _side_by_side)(axes, panel, styles)
-        values = axes.yaxis if has_rates else axes.xaxis
-        values.set_label_text(label if not (has_rates and panel.title and at % across) else "")
-        whole = spread_of(panel.rows, panel.column)
-        if may_be_log and whole and 0 < _WIDEST_LINEAR * whole.least < whole.most:
-            axes.set(**{"yscale" if has_rates else "xscale": "log"})
-            steps = (1, 2, 5) if whole.most < 300 * whole.least else (1,)
-            values.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
-            values.set_major_formatter(lambda value, _: f"{value:,.10g}")
-        elif panel.column not in ("stretch", "latency_ns"):
-            axes.set(**{"ylim" if has_rates else "xlim": (0, 1.06 * whole.most if whole and whole.most else 1)})
-        axes.tick_params(width=0.6, length=2.5, labelleft=has_rates or not at % across)
-        axes.set_title(panel.title)
-        axes.grid(color="0.92", linewidth=0.5)
-        axes.set_axisbelow(True)
-        axes.spines[["top", "right"]].set_visible(False)
+        (row, column), axes = divmod(at, across), None
+        for layer, (heading, some) in enumerate(layers.items(), row * len(layers)):
+            axes = figure.add_subplot(down, across, layer * across + column + 1, sharex=axes, sharey=axes)
+            (_against_rate if has_rates else _side_by_side)(axes, panel, some)
+            _scale(axes, "y" if has_rates else "x", panel, labelled=not (has_rates and panel.title and column))
+            axes.tick_params(width=0.6, length=2.5, labelleft=has_rates or not column)
+            axes.set_title(": ".join(filter(None, (panel.title, heading))))
+            axes.grid(color="0.92", linewidth=0.5)
+            axes.set_axisbelow(True)
+            axes.spines[["top", "right"]].set_visible(False)
     if has_rates:
         lines = [Line2D([], [], **style) for style in styles.values()]
-        figure.legend(lines, styles, loc="outside lower center", ncols=columns, frameon=False, handlelength=3, labelspacing=0.3)
+        figure.legend(
+            lines, styles, loc="outside lower center", ncols=columns, frameon=False, handlelength=3, labelspacing=0.3
+        )
     return figure
+
+
+def _layers(styles: Styles) -> dict[str, Styles]:
+    """By heading, the engines of each row of panels. The default engine is in both, to compare by."""
+    ours = {name: style for name, style in styles.items() if not name.startswith(OPENSM)}
+    if len(styles) <= _MOST_LINES or len(ours) in (0, len(styles)):
+        return {"": styles}
+    theirs = {name: style for name, style in styles.items() if name == DEFAULT_ENGINE or name not in ours}
+    return {"routegen": ours, "OpenSM": theirs}
+
+
+def _scale(axes: Axes, axis: str, panel: _Panel, labelled: bool) -> None:
+    (label, may_be_log), whole = _LABELS[panel.column], spread_of(panel.rows, panel.column)
+    values = getattr(axes, f"{axis}axis")
+    values.set_label_text(label if labelled else "")
+    if may_be_log and whole and 0 < _WIDEST_LINEAR * whole.least < whole.most:
+        axes.set(**{f"{axis}scale": "log"})
+        ratio = whole.most / whole.least
+        steps = (1, 1.5, 2, 3, 5, 7) if ratio < 15 else (1, 2, 5) if ratio < 300 else (1,)
+        values.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
+        values.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    elif panel.column not in ("stretch", "latency_ns"):
+        axes.set(**{f"{axis}lim": (0, 1.06 * whole.most if whole and whole.most else 1)})
 
 
 def _points(rows: Sequence[Row], column: str) -> tuple[Any, Any, Any]:
     """By failure rate: the means, the bars' lengths below and above, and whether every seed was safe."""
     groups = grouped(rows, "failure_rate").values()
     mean, least, most = np.array([spread_of(each, column) or [np.nan] * 3 for each in groups]).T
-    return mean, np.abs([mean - least, most - mean]), np.array([all(row.status == "safe" for row in each) for each in groups])
+    return (
+        mean,
+        np.abs([mean - least, most - mean]),
+        np.array([all(row.status == "safe" for row in each) for each in groups]),
+    )
 
 
-def _against_rate(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]]) -> None:
+def _against_rate(axes: Axes, panel: _Panel, styles: Styles) -> None:
     rates = 100 * np.array(list(grouped(panel.rows, "failure_rate")))
     engines, room = grouped(panel.rows, "engine"), _DODGE * np.diff(rates).min()
     for at, (name, style) in enumerate(styles.items()):
@@ -172,7 +206,7 @@ def _against_rate(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]]) 
         axes.set_xticks(rates, [f"{rate:.6g}" for rate in rates])
 
 
-def _side_by_side(axes: Axes, panel: _Panel, styles: dict[str, dict[str, Any]]) -> None:
+def _side_by_side(axes: Axes, panel: _Panel, styles: Styles) -> None:
     """With one failure rate, the engines stand one below the other."""
     engines = grouped(panel.rows, "engine")
     for at, (name, style) in enumerate(styles.items()):

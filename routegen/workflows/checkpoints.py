@@ -12,7 +12,7 @@ import msgspec
 
 from routegen.engines import ENGINES
 from routegen.fabric import Fabric
-from routegen.formats.files import Source, replace_files, writing
+from routegen.formats.files import Source, replace_files
 from routegen.sim.traffic import is_pattern
 from routegen.version import __version__
 from routegen.workflows.comparison import Entry, Row
@@ -23,8 +23,6 @@ class Folder:
     def __init__(self, path: Source) -> None:
         self.path = Path(path)
         self._digest_of = cache(_digest_of)
-        with writing(path):
-            self.path.mkdir(parents=True, exist_ok=True)
 
     def file_for(
         self,
@@ -40,7 +38,11 @@ class Folder:
             function = None if contender.of_opensm else ENGINES[contender.engine].function
             parts += [repr(contender), _code_of(function) if function else ""]
         elif routing := contender.routing:
-            parts += [contender.name, contender.reason, _digest(each.tobytes() for each in (routing.ports, *routing.levels))]
+            parts += [
+                contender.name,
+                contender.reason,
+                _digest(each.tobytes() for each in (routing.ports, *routing.levels)),
+            ]
         return self.path / f"{_digest([repr((__version__, name, rate, patterns, parts)).encode()])}.json"
 
 

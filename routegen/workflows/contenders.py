@@ -23,6 +23,8 @@ from routegen.workflows.job_routing import route_jobs
 from routegen.workflows.opensm_engines import OPENSM_ENGINES, require_opensm, route_with_opensm
 
 DEFAULT_ENGINE = "ranked"
+OPENSM = "OpenSM "  # how the names of its rows start
+TOLD = f"{DEFAULT_ENGINE} for the traffic"
 _ONE_LANE = ("nue", "updown")  # unless as published
 _LANES_AS_NEEDED = ("dfsssp", "lash")  # their tables do not depend on how many more they could have had
 
@@ -70,13 +72,13 @@ def contenders(
         if "sl_per_direction" in options and lanes > 1:
             yield Contender(f"{name} as published", name, lanes, as_published=True)
         if name == DEFAULT_ENGINE:
-            yield from (Contender(f"{name} for the traffic", name, lanes, traffic=each) for each in uneven_traffic)
+            yield from (Contender(TOLD, name, lanes, traffic=each) for each in uneven_traffic)
             yield from [Contender(f"{name} for the jobs", name, 1, knows_jobs=True)] * has_jobs
     if opensm:
         require_opensm()
         for name in OPENSM_ENGINES:
-            yield Contender(f"OpenSM {name}", name, lanes, of_opensm=True)
-        yield from [Contender("OpenSM nue on 1 lane", "nue", 1, of_opensm=True)] * (lanes > 1)
+            yield Contender(OPENSM + name, name, lanes, of_opensm=True)
+        yield from [Contender(f"{OPENSM}nue on 1 lane", "nue", 1, of_opensm=True)] * (lanes > 1)
 
 
 def routed(

@@ -45,7 +45,9 @@ def named(sources: Sequence[Source]) -> dict[str, Source]:
 
 def named_tables(tables: SomeTables, taken: Iterable[str]) -> dict[str, Tables]:
     """A name stands for one row, and a bundle is easily named after its engine."""
-    listed = tables if isinstance(tables, Mapping) else named([tables] if isinstance(tables, str | os.PathLike) else tables)
+    listed = (
+        tables if isinstance(tables, Mapping) else named([tables] if isinstance(tables, str | os.PathLike) else tables)
+    )
     taken = set(taken)
     return {name + " (given)" * (name.partition(" (")[0] in taken): each for name, each in listed.items()}
 

@@ -46,7 +46,7 @@ class Study:
     Attributes
     ----------
     rows : tuple of Row
-        A named tuple for each fabric, failure rate, seed, traffic and engine. ``pandas.DataFrame(found.rows)`` takes it.
+        A named tuple for each fabric, failure rate, seed, traffic and engine. A ``pandas.DataFrame`` takes them.
     conditions : Conditions
         The `lanes`, `effort`, `simulate`, `cycles` and `jobs` that all engines had.
     inputs : tuple of Path
@@ -191,7 +191,9 @@ def _named(fabrics: Fabrics) -> dict[str, Fabric | Source]:
     if isinstance(fabrics, Mapping):
         return {printable(name): each for name, each in fabrics.items()}
     listed = list(dict.fromkeys([fabrics] if isinstance(fabrics, Fabric | str | os.PathLike) else fabrics))
-    labels = [(each.source or f"fabric {at}") if isinstance(each, Fabric) else each for at, each in enumerate(listed, 1)]
+    labels = [
+        (each.source or f"fabric {at}") if isinstance(each, Fabric) else each for at, each in enumerate(listed, 1)
+    ]
     names = list(scoring.named(labels))
     if len(names) < len(listed):
         names = [f"{label} ({at})" for at, label in enumerate(labels, 1)]

@@ -93,7 +93,7 @@ def test_the_plots_show_each_routing_in_its_rows_colour(shown, ring):
     for plot in ("latency", "spread"):
         svg = b64decode(page.get_attribute(f"#{plot} img", "src").partition(",")[2]).decode()
         assert [colour for colour in dict.fromkeys(re.findall("#[0-9a-f]{6}", svg)) if colour in COLOURS] == colours
-    assert "10,000 cycles" in page.inner_text("#latency")
+    assert "20,000 cycles" in page.inner_text("#latency")
     assert shown(routegen.assess(ring.best.routing, simulate=False)).locator("#latency").count() == 0
 
 

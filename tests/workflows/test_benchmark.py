@@ -161,7 +161,7 @@ def test_the_terminal_shows_the_verdict_first_and_a_row_each(cli, tmp_path, ring
     table = out.split("\n\n")[1].splitlines()
     assert [row.split()[:2] for row in table[1:]] == [["nue", "yes"], ["live", "NO"], ["lash", "refuses"]]
     assert "deadlocks" in table[2]
-    assert "for 10,000 cycles at each load" in out
+    assert "for 20,000 cycles at each load" in out
     assert "lash: lash needs 2 lanes" in out
     assert not list(tmp_path.glob("*.html"))
 
@@ -218,7 +218,9 @@ def test_traffic_sets_the_loads_and_the_simulation_and_one_row_is_told_it():
 
 def test_jobs_get_their_rates_and_a_row_that_is_routed_for_them(cli, tmp_path):
     order = np.random.default_rng(1).permutation(32)
-    (tmp_path / "jobs").write_text("".join(f"{job} {','.join(f'host{each:05}' for each in order[job::2])}\n" for job in (0, 1)))
+    (tmp_path / "jobs").write_text(
+        "".join(f"{job} {','.join(f'host{each:05}' for each in order[job::2])}\n" for job in (0, 1))
+    )
     words = "benchmark", "fattree2:8x4", "--engine", "ranked", "--jobs", "jobs", "--no-simulate"
     told, plain = json.loads(cli(*words, "--json").stdout)["entries"]
     assert told["name"] == "ranked for the jobs"
