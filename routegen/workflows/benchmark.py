@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from routegen.bundle.jobs import bundle_jobs
 from routegen.bundle.sources import read_routing
 from routegen.fabric import Fabric
 from routegen.fabric.lids import assign_lids
@@ -129,7 +130,7 @@ def assess(
     traffic : str or path, default "uniform"
         A pattern of `simulate`, or a CSV file of flows, for the loads and the simulation.
     jobs : path or iterable of Job, optional
-        Jobs whose collectives' rates are added.
+        Jobs whose collectives' rates are added. By default, those that a bundle was routed for.
     **more_dumps : path
         `multicast`, `path_sl` and `sl2vl`, as for `read_tables`.
 
@@ -150,15 +151,15 @@ def assess(
     True
     """
     if isinstance(tables, Routing):
-        name = str(tables.settings.get("engine", "routing"))
+        name, kept = str(tables.settings.get("engine", "routing")), []
     else:
-        (name,) = scoring.named([tables])
+        (name,), kept = scoring.named([tables]), bundle_jobs(tables)
     inputs = [tables, jobs, *more_dumps.values()]
     if fabric is None:
         tables = tables if isinstance(tables, Routing) else read_routing(tables)
         fabric = tables.fabric
     fabric = fabric if isinstance(fabric, Fabric) else read_fabric(fabric)
-    running = tuple(jobs_from(jobs, fabric) if jobs else ())
+    running = tuple(jobs_from(jobs, fabric) if jobs else kept)
     conditions = Conditions(seed=seed, simulate=simulate, cycles=cycles, jobs=running)
     blank = _blank(fabric, traffic, jobs, conditions)
     return _filled(blank, [scoring.given(name, tables, fabric, running, **more_dumps)], inputs, conditions, False)

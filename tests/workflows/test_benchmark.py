@@ -226,7 +226,7 @@ def test_jobs_get_their_rates_and_a_row_that_is_routed_for_them(cli, tmp_path):
     assert told["name"] == "ranked for the jobs"
     assert told["jobs"]["mean"]["ring"] == 1 > plain["jobs"]["mean"]["ring"]
     cli(*cli(*words).stdout.splitlines()[-1].partition(": routegen ")[2].split(), "-o", "bundle")
-    (made,) = json.loads(cli("report", "bundle", "--jobs", "jobs", "--no-simulate", "--json").stdout)["entries"]
+    (made,) = json.loads(cli("report", "bundle", "--no-simulate", "--json").stdout)["entries"]
     assert made["jobs"] == told["jobs"]
 
 

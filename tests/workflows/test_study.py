@@ -120,7 +120,7 @@ def test_an_edited_engine_is_run_again(tmp_path, monkeypatch):
 
 
 def test_the_command_resumes_after_ctrl_c_and_ranks_give_the_same_table(cli, tmp_path):
-    words = ["benchmark", "torus:6x6", "--engine", "updown", "--fail-cables", "0", "5%", "--seeds", "60"]
+    words = ["benchmark", "torus:8x8", "--engine", "updown", "--fail-cables", "0", "5%", "--seeds", "60"]
     words += ["--no-simulate", "--json", "--csv"]
     command, parts = [sys.executable, ROOT / "cli.py", *words], tmp_path / "one.csv.partial"
     with subprocess.Popen([*command, "one.csv"], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
