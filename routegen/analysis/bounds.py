@@ -1,5 +1,6 @@
 """Lower bounds on the highest load of any routing, with or without deadlock, and even with flows split at will."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,19 +54,29 @@ def lower_bound(graph: Graph, inverse_bandwidth: Floats, demand: Demand, hops: f
 
 def concurrent_flow(graph: Graph, inverse_bandwidth: Floats, demand: Demand) -> float:
     """The least highest load of any fractional routing, by OR-Tools' simplex."""
+    roots = demand.roots()
+    amounts = demand.to(roots)
+    channels = zip(graph.src.tolist(), graph.dst.tolist(), inverse_bandwidth.tolist(), strict=True)
+    flows = zip(roots.tolist(), map(tuple, (amounts / amounts.max()).tolist()), strict=True)
+    return float(_least_highest_load(tuple(channels), tuple(flows)) * amounts.max())
+
+
+@lru_cache(32)  # a comparison measures many routings of one fabric
+def _least_highest_load(
+    channels: tuple[tuple[int, int, float], ...], flows: tuple[tuple[int, tuple[float, ...]], ...]
+) -> float:
+    """Each channel has its two switches and inverse bandwidth, and each flow its root and what all send there."""
     from ortools.linear_solver import pywraplp
 
     solver = pywraplp.Solver.CreateSolver("GLOP")
-    roots = demand.roots()
-    amounts = demand.to(roots)
-    unit, highest = amounts.max(), solver.NumVar(0, solver.infinity(), "")
-    limits = [solver.Constraint(-solver.infinity(), 0) for _ in range(graph.channels)]
-    for limit, inverse in zip(limits, inverse_bandwidth.tolist(), strict=True):
+    highest = solver.NumVar(0, solver.infinity(), "")
+    limits = [solver.Constraint(-solver.infinity(), 0) for _ in channels]
+    for limit, (_, _, inverse) in zip(limits, channels, strict=True):
         limit.SetCoefficient(highest, -1 / inverse)
-    for root, sent in zip(roots.tolist(), (amounts / unit).tolist(), strict=True):
+    for root, sent in flows:
         balance = [solver.Constraint(amount, amount) for amount in sent]
         balance[root].SetLb(-solver.infinity())
-        for limit, src, dst in zip(limits, graph.src.tolist(), graph.dst.tolist(), strict=True):
+        for limit, (src, dst, _) in zip(limits, channels, strict=True):
             if src != root:
                 flow = solver.NumVar(0, solver.infinity(), "")
                 for row, factor in ((limit, 1), (balance[src], 1), (balance[dst], -1)):
@@ -73,4 +84,4 @@ def concurrent_flow(graph: Graph, inverse_bandwidth: Floats, demand: Demand) -> 
     solver.Minimize(highest)
     if solver.Solve() != pywraplp.Solver.OPTIMAL:
         raise ArithmeticError("the flow problem of a connected fabric always has an optimum")
-    return float(highest.solution_value() * unit)
+    return float(highest.solution_value())

@@ -244,7 +244,10 @@ def _run_all(cases: Sequence[_Case], files: Sequence[Path | None]) -> tuple[list
     # Every rank must share out the same list, so they all take the first one's view of the folder.
     done = team().gather([None if team().rank or not file else checkpoints.load(file) for file in files])[0]
     pending = [at for at, rows in enumerate(done) if rows is None]
-    random.Random(0).shuffle(pending)  # or one rank might get every case of the slowest engine
+    # Engines come in a new order each time, or one rank might always get the slowest. One fabric's cases stay
+    # together, as they share its lower bound.
+    random.Random(0).shuffle(pending)
+    pending.sort(key=lambda at: (cases[at].name, cases[at].rate, cases[at].conditions.seed))
     room, counting = threading.Semaphore(_room_for(cases)), threading.Lock()
     mine = pending[team().rank :: team().size]
     ticks = steps(f"Judging {len(pending):,} routings", mine)
