@@ -45,7 +45,7 @@ class Journal:
             self.controller.flaps.held |= {ends: up_since} if is_held else {}
         self._orders: list[DrainOrder] = []
         self._storing: Background[None] | None = None
-        self._reported: Fabric | None = None  # the fabric that the last event told of
+        self.reported: Fabric | None = None  # the fabric that the last event told of
         self._described: tuple[object, ...] = ()  # what `snapshot.down` was made from
         self._written, self._written_at = b"", 0.0
         self._read_drains()
@@ -72,9 +72,9 @@ class Journal:
 
     def loaded(self, decision: Decision, seconds: float) -> None:
         """Record a decision that the switches have taken, `seconds` after the first sign of its cause."""
-        before, seen = self._reported, self.controller.seen
+        before, seen = self.reported, self.controller.seen
         assert seen
-        changes, self._reported = _changes(before, seen) if before and before is not seen else {}, seen
+        changes, self.reported = _changes(before, seen) if before and before is not seen else {}, seen
         self.snapshot.safe = True
         self.trouble("routing", None)
         for note in decision.notes:
@@ -107,7 +107,7 @@ class Journal:
         self._store_memory()
         self._describe()
         try:
-            self._write_status()
+            self.write_status()
         except RoutegenError as error:
             self.trouble("status", str(error))
 
@@ -118,7 +118,7 @@ class Journal:
         with suppress(RoutegenError):
             if not self.controller.memory.is_stored:
                 self.controller.memory.store()
-            self._write_status()
+            self.write_status()
 
     def _read_drains(self) -> None:
         try:
@@ -166,7 +166,7 @@ class Journal:
             return DrainState(order, "refused", "the fabric would be in pieces without it")
         return DrainState(order, "draining")
 
-    def _write_status(self) -> None:
+    def write_status(self) -> None:
         data = msgspec.json.encode(self.snapshot)
         if data != self._written or time.monotonic() > self._written_at + _REFRESH:
             files.write_stored(self.folder / files.STATUS, self.snapshot)
