@@ -1,17 +1,21 @@
-"""How a host starts OpenSM, read from its package's unit files and the site's changes to them."""
+"""How a host starts OpenSM, read from its package's unit files and the site's changes to them, and how it runs now."""
 
 import os
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from routegen.formats.files import Source, read_lines
 from routegen.formats.opensm_conf import Site, number_in
 from routegen.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import psutil
 
 TEMPLATE = "opensm@.service"  # Debian and Ubuntu start one instance of it for each port
 _UNIT_FOLDERS = ("etc/systemd/system", "run/systemd/system", "usr/lib/systemd/system", "lib/systemd/system")
@@ -31,6 +35,7 @@ _WITH_VALUE = {
     "partition_config_file": ("P", "Pconfig"),
     "qos_policy_file": ("Y", "qos_policy_file"),
     "sm_sl": ("sm_sl",),
+    "dump_files_dir": ("dump_files_dir",),
 }
 _SWITCHES = {"reassign_lids": ("r", "reassign_lids"), "use_ucast_cache": ("A", "ucast_cache"), "qos": ("Q", "qos")}
 
@@ -54,6 +59,34 @@ class Instance(NamedTuple):
     def guid(self) -> int | None:
         """The port that it is told to use. With none, it takes the first that is up."""
         return number_in(self.options().get("guid", "")) or None
+
+
+class Running(NamedTuple):
+    """An OpenSM that runs on this host."""
+
+    process: "psutil.Process"
+    tables: Path | None  # the file that it loads its LFTs from
+    subnet_list: Path  # which it rewrites after each heavy sweep
+
+
+def running() -> Iterator[Running]:
+    """By each one's own command line, configuration and environment, as far as this user may read them."""
+    import psutil  # only a run that replaces a bundle pays for the import
+
+    for process in psutil.process_iter(["name"]):
+        details = {}
+        with suppress(psutil.Error):
+            details = process.as_dict(["cmdline", "cwd", "environ"]) if process.info["name"] == "opensm" else {}
+        if not details.get("cmdline"):
+            continue
+        folder, options = Path(details["cwd"] or "/"), arguments_in(details["cmdline"])
+        usual = [root_folder() / "etc" / name / "opensm.conf" for name in ("opensm", "rdma")]
+        with suppress(InputError, OSError):
+            confs = [folder / options["config"]] if "config" in options else usual
+            options = next((Site.read(conf).in_force() for conf in confs if conf.is_file()), {}) | options
+        dumps = options.get("dump_files_dir") or (details["environ"] or {}).get("OSM_TMP_DIR") or "/var/log"
+        tables = folder / options["lfts_file"] if "lfts_file" in options else None
+        yield Running(process, tables, folder / dumps / "opensm-subnet.lst")
 
 
 def root_folder(given: Source | None = None) -> Path:
@@ -90,24 +123,24 @@ def ports(root: Path) -> dict[int, bool]:
     return found
 
 
-def instances(root: Path, running: Iterable[str] = ()) -> list[Instance]:
-    """Each OpenSM that the host is set up to start. `running` names instances of Debian's unit that were started."""
+def instances(root: Path, started: Iterable[str] = ()) -> list[Instance]:
+    """Each OpenSM that the host is set up to start. `started` names instances of Debian's unit that run."""
     settings = {key: value for name in _SETTINGS for key, value in _variables(root / name).items()}
     found: list[Instance] = []
     if _unit_files(root, "opensmd.service") or (root / "etc/init.d/opensmd").exists():
         found.append(_instance(root, "opensmd.service", "etc/opensm", settings))
     if _unit_files(root, TEMPLATE):
-        found += (_instance(root, unit, "etc/opensm", {}) for unit in _debians_units(root, settings, running))
+        found += (_instance(root, unit, "etc/opensm", {}) for unit in _debians_units(root, settings, started))
     elif _unit_files(root, "opensm.service"):
         found += _launched(root, settings)
     return found
 
 
-def _debians_units(root: Path, settings: dict[str, str], running: Iterable[str]) -> list[str]:
+def _debians_units(root: Path, settings: dict[str, str], started: Iterable[str]) -> list[str]:
     """The template's instances, or the unit that starts them if no port is in sight."""
     named = settings.get("PORTS", "ALL").split()
     guids = [f"{guid:#018x}" for guid in ports(root)] if named == ["ALL"] else [] if named == ["NONE"] else named
-    units = sorted({*running, *(f"opensm@{guid}.service" for guid in guids)})
+    units = sorted({*started, *(f"opensm@{guid}.service" for guid in guids)})
     return units or ([] if named == ["NONE"] else ["opensm.service"])
 
 

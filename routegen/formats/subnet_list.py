@@ -28,6 +28,17 @@ def parse(lines: list[str], source: str) -> Fabric:
     return assemble(rows, source)
 
 
+def parse_whole(lines: list[str], source: str) -> Fabric:
+    """A list that OpenSM may still be writing. Only a whole one shows each cable from both its ends.
+
+    OpenSM prints `??` for a rate that it does not know. That counts as the lowest here.
+    """
+    if lines[-1]:
+        raise broken_line(lines[-1], source, len(lines), is_last=True)
+    known = [text.replace("PHY=??", "PHY=1x").replace("SPD=??", "SPD=2.5") for text in lines]
+    return assemble(list(_rows(known, source)), source)
+
+
 def _rows(lines: list[str], source: str) -> Iterator[Row]:
     has_speeds = any("SPD=" in text.upper() for text in lines)  # lists from before DDR have none
     for line, text in enumerate(map(str.strip, lines), 1):

@@ -19,7 +19,7 @@ from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
 
 _LONGEST_COMMAND = 600  # seconds
-_LEAST_TRIES = 3  # on a large fabric, one read-back can outlast the whole wait
+LEAST_TRIES = 3  # on a large fabric, one read-back can outlast the whole wait
 
 
 @contextmanager
@@ -71,18 +71,24 @@ class ReadBack:
         return cls(command or "dump_fts -n", usual) if settle is None else cls(command, settle)
 
     def difference(self, routing: Routing, may_be_off: Bools | None = None) -> str:
-        """Why the switches are not known to hold these tables now, or nothing if they do.
-
-        OpenSM loads no route to a port that is off, so the endpoints in `may_be_off` may have none at all.
-        """
-        if not self.command:
-            return "they were not read back"
+        """Why the switches are not known to hold these tables now, or nothing if they do."""
         try:
-            with output_of(self.command) as dump:
-                found = lfts.read_all([dump], routing.fabric, str(dump))
+            return self.wrong_tables(routing, may_be_off)
         except InputError as error:
             return str(error)
+
+    def wrong_tables(self, routing: Routing, may_be_off: Bools | None = None, *, exact: bool = False) -> str:
+        """Says how many switches hold other tables, if any do. Raises `InputError` if they cannot be read.
+
+        OpenSM loads no route to a port that is off, so the endpoints in `may_be_off` may have none at all. If `exact`,
+        a switch must also lack each entry that these tables lack.
+        """
+        if not self.command:
+            raise InputError("they were not read back")
+        with output_of(self.command) as dump:
+            found = lfts.read_all([dump], routing.fabric, str(dump))
         live, named = found.ports[: len(routing.ports)], routing.ports != NO_ROUTE
+        named[routing.fabric.lid_owner >= 0] |= exact
         named[found.hidden_lid] = False
         if may_be_off is not None:
             named[may_be_off[routing.fabric.lid_owner] & (live == NO_ROUTE).all(axis=1)] = False
@@ -113,7 +119,7 @@ class ReadBack:
 
     def _tries(self) -> Iterator[int]:
         deadline, tries = time.monotonic() + self.settle, 0
-        while tries < _LEAST_TRIES or time.monotonic() < deadline:
+        while tries < LEAST_TRIES or time.monotonic() < deadline:
             time.sleep(min(self.settle / 30, 1) if tries else 0)
             yield (tries := tries + 1)
 

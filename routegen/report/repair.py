@@ -10,7 +10,7 @@ from routegen.rerouting.reroute import OVERLOADED
 from routegen.runtime.text import printable
 
 
-def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
+def _repair_lines(done: Mapping[str, Any]) -> Iterator[str]:
     share = done["changed_entries"] / done["entries"]
     yield f"{done['changed_entries']:,} of {done['entries']:,} entries changed ({share:.2%})."
     if done["recomputed"]:
@@ -20,7 +20,7 @@ def _repair_lines(done: Mapping[str, Any], unsafe: str) -> Iterator[str]:
     elif done["safe_steps"]:
         yield f"The transition is safe in {done['safe_steps']} steps, but not in one."
     else:
-        yield f"The transition is NOT SAFE: {unsafe}."
+        yield "The transition is NOT SAFE: drain the jobs first."
     yield from (f"Not checked in the transition: {what}." for what in done["unchecked"])
     if (done["load_over_usual"] or 0) > OVERLOADED:
         yield f"The highest load is {done['load_over_usual']} times the usual one. A new `compute` may lower it."
@@ -33,7 +33,7 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield from figure_lines(report["figures"], report["traffic"])
     yield from job_lines(report)
     yield ""
-    yield from _repair_lines(report, "drain the jobs first")
+    yield from _repair_lines(report)
     if virtual := report["virtual_lids"]:
         yield f"Kept {len(virtual):,} LIDs of virtual ports. Load these tables only into an OpenSM that gives them out."
     if (report["safe_steps"] or 1) > len(report["steps"]) + 1:
@@ -41,20 +41,6 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if report["deploy"]:
         yield "\nTo deploy, run as root on each OpenSM host, standbys first:"
         yield from (f"  {command}" for command in report["deploy"])
-
-
-def event_lines(event: Mapping[str, Any]) -> Iterator[str]:
-    if event["kind"] == "unchanged":
-        yield "The bundle fits the fabric."
-    elif event["kind"] == "waiting":
-        yield "The fabric has changed. Polling again."
-    elif event["kind"] == "repaired":
-        yield from change_lines(event["changes"])
-        yield from _repair_lines(event["repair"], "jobs may have stalled while the switches changed")
-        yield "Replaced the bundle, and signalled OpenSM."
-    else:
-        yield from change_lines(event["changes"])
-        yield f"{event['kind'].capitalize()}, so the last good bundle stays: {event['reason']}"
 
 
 def _failure_cells(each: Mapping[str, Any]) -> list[str]:
