@@ -38,6 +38,7 @@ class Sightings:
         self._polled: Fabric | None = None
         self._poll_ended: float | None = None
         self._is_from_list = self._overtaken = False
+        self._overruled_at: float | None = None  # when a poll last showed what the list did not
 
     def look(self, installed: Routing, whole: Fabric | None, may_poll: bool, is_idle: bool) -> Sighting | None:
         """Take in a new list or a finished poll, and start a poll if one is due."""
@@ -47,12 +48,14 @@ class Sightings:
             refusal = self._take(lambda: completed(listed, known), installed, self.sweeps.last_end)
             if self.seen is not before:
                 self._is_from_list, self._overtaken = True, True
+            self._overruled_at = None
             return Sighting(False, refusal=refusal)
-        if self.sweeps.has_unread_news():
-            self._poll_ended = None
+        # A list like the last may be out of date, or may mean that what a poll has found since is over.
+        if self.sweeps.has_unread_news() or (self._overruled_at and self.sweeps.since(self._overruled_at)):
+            self._poll_ended = self._overruled_at = None
         if self._polling and self._polling.outcome.done():
             return self._conclude(self._polling, installed)
-        pause = self._interval if is_idle else max(self._interval, _BUSY_INTERVAL)
+        pause = self._interval if is_idle or not self.seen else max(self._interval, _BUSY_INTERVAL)
         if may_poll and not self._polling and (not self._poll_ended or time.monotonic() >= self._poll_ended + pause):
             self._polling, self._overtaken = Background(self._intact_poll, lambda: None), False
         return None
@@ -72,8 +75,11 @@ class Sightings:
         is_old = self._may_be_stale and self._is_from_list and earlier and is_same_fabric(earlier, fabric)
         if self._overtaken or is_old:
             return Sighting(True)
-        self._is_from_list = False
-        return Sighting(True, refusal=self._take(lambda: fabric, installed, time.time()))
+        before, self._is_from_list = self.seen, False
+        refusal = self._take(lambda: fabric, installed, time.time())
+        if before and self.seen is not before:
+            self._overruled_at = self.changed_at
+        return Sighting(True, refusal=refusal)
 
     def _take(self, found: Callable[[], Fabric], installed: Routing, moment: float) -> str:
         """Returns why the fabric is refused, if it is."""

@@ -28,7 +28,7 @@ class Sweeps:
         self._process: psutil.Process | None = None
         self._next_search = 0.0
         self._stamp = self._read_stamp = self._stamp_now()
-        self._text = b""
+        self._text: bytes | None = None
         self._broken_at: float | None = None
         self._ends: deque[float] = deque(maxlen=8)  # of the last sweeps, in seconds since 1970
         self._find_process()

@@ -44,7 +44,7 @@ def repaired_lines(report: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _failure_cells(each: Mapping[str, Any]) -> list[str]:
-    lost = [f"{each['pairs_lost']:,}", f"{each['pairs_cut_off']:,}"]
+    lost = [f"{each[key] or 0:,}" for key in ("pairs_lost", "pairs_cut_off", "multicast_pairs_lost")]
     if each["max_load"] is None:
         return [*lost, "", "", "no repair"]
     return [*lost, f"{each['changed_entries']:,}", f"{each['max_load']:,.0f}", str(each["safe_steps"] or "none")]
@@ -53,7 +53,10 @@ def _failure_cells(each: Mapping[str, Any]) -> list[str]:
 def whatif_lines(found: Mapping[str, Any]) -> Iterator[str]:
     yield f"The highest load is {found['max_load']:,.0f} now.\n"
     shown = found["failures"][:SHOWN]
-    rows = [["Pairs lost", "For good", "Entries", "Highest load", "Safe steps"], *map(_failure_cells, shown)]
+    rows = [
+        ["Pairs lost", "For good", "No multicast", "Entries", "Highest load", "Safe steps"],
+        *map(_failure_cells, shown),
+    ]
     yield from map("  ".join, zip(aligned(rows), ["Failure", *(each["failure"] for each in shown)], strict=True))
     if len(found["failures"]) > SHOWN:
         yield f"... --json lists all {len(found['failures']):,}"

@@ -63,7 +63,7 @@ def test_install_refuses_other_lids(tmp_path, installed):
 
 def test_watch_once(cli, installed):
     options = "watch", "routes", "--reload", "true", "--interval", 0, "--settle", 0, "--once"
-    assert "safe in 2 steps" in cli(*options, "--discover", "cat cut").stdout
+    assert "Restored the routes" in cli(*options, "--discover", "cat cut").stdout
     assert json.loads(cli(*options, "--file", "cut", "--json").stdout)["kind"] == "unchanged"
-    assert "the last good bundle stays" in cli(*options, "--discover", "false", code=2).stdout
+    assert "Failed: `false` exited with 1" in cli(*options, "--discover", "false", code=2).stdout
     assert "--discover" in cli(*options, code=2).stderr

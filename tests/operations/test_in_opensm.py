@@ -48,7 +48,7 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
         assert not lost_routes()
         reload = f"kill -HUP {subnet.manager.pid}"
         options = {"--discover": "ibsim-run ibnetdiscover", "--read-back": "ibsim-run dump_fts -n", "--reload": reload}
-        command = [sys.executable, ROOT / "cli.py", "watch", installed, "--interval", "0.1", "--hold", "0", "--json"]
+        command = [sys.executable, ROOT / "cli.py", "watch", installed, "--interval", "9999", "--json"]
         output = subnet.enter_context(events.open("w"))
         watcher = subprocess.Popen(
             [*command, *sum(options.items(), ())], stdout=output, env=subnet.env, cwd=tmp_path, start_new_session=True
@@ -61,7 +61,8 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
         subnet.console("Unlink", cable.a)
         wait_for(lost_routes, "routes to be lost")
         watcher.send_signal(signal.SIGCONT)
-        (event,) = wait_for(lambda: seen("repaired"), "the repair")
+        event, *_ = wait_for(lambda: seen("repaired"), "the repair, on OpenSM's sweep alone", 300)
+        wait_for(lambda: routegen.status(installed)["settled"], "the last step")
         assert list(event["changes"]) == ["cables_lost"]
         assert not lost_routes()
         repaired = routegen.read_bundle(installed)
@@ -74,7 +75,9 @@ def test_watch_brings_every_pair_back_after_a_cable_is_pulled(tmp_path, name, en
         subnet.manager.send_signal(signal.SIGHUP)
         wait_for(lambda: dumped.stat().st_mtime_ns > swept, "OpenSM's dumps")
         subnet.manager.terminate()
+        assert routegen.status(installed)["opensm"] is not None
         subnet.manager.wait()
+        wait_for(lambda: "OpenSM is not running" in routegen.status(installed)["attention"], "its end to be noticed")
     (group,) = routegen.read_tables(repaired.fabric, tmp_path).groups
     assert group.any()
     assert not (group & ~repaired.multicast).any()

@@ -14,6 +14,7 @@ import pytest
 import routegen
 from routegen.analysis.fabric_changes import moved_to
 from routegen.analysis.transition import transition_cycle
+from routegen.fabric import Address
 from routegen.fabric.failures import trunks_of, without
 from routegen.operations.sweeps import Sweeps, completed
 from tests.support.fabrics import with_lmc
@@ -69,7 +70,7 @@ class Watched:
         routegen.write_fabric(fabric, self.dump)
         self.event = self.until("unchanged", "repaired", "refused", "failed")
         if self.event.kind == "repaired":
-            self.until("unchanged")
+            assert self.until("unchanged", "refused", "failed").kind == "unchanged"
         return self.event.kind
 
     def loaded(self):
@@ -173,10 +174,14 @@ def test_what_needs_a_restart_or_an_operator_is_refused(watched):
 
 
 def test_a_port_with_no_lid_holds_up_no_repair(watched):
-    cut, host = watched.cut, watched.fabric.endpoints.ports[-1]
+    old = watched.fabric.endpoints.ports[-1]
+    cable, host = next(each for each in watched.cut.cables if each.b == old), old._replace(node=old.node + 16)
+    cut = without(watched.cut, [cable])
 
     def with_stranger(lid):
-        return replace(cut, addresses={**cut.addresses, host: cut.addresses[host]._replace(guid=77, lid=lid)})
+        nodes = {**cut.nodes, host.node: watched.cut.nodes[old.node]._replace(guid=host.node)}
+        addresses = {**cut.addresses, host: Address(77, lid)}
+        return replace(cut, nodes=nodes, cables=(*cut.cables, cable._replace(b=host)), addresses=addresses)
 
     assert watched.start().see(with_stranger(0)) == "repaired"
     assert watched.see(with_stranger(99)) == "repaired"

@@ -17,7 +17,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -41,7 +41,8 @@ def content(folder):
     report = json.loads(files.pop(layout.REPORT))
     sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     assert sums == report["checksums"], "the files are not those of the report"
-    assert routegen.verify(routegen.read_bundle(folder)).safe
+    assert routegen.verify(routegen.read_bundle(folder)).safe == report["safe"]
+    assert report["safe"] or report["in_transition"]
     steps = [content(path)[layout.TABLES] for path in sorted(folder.glob("step-*")) if path.exists()]
     assert steps == report.get("steps", []), "the steps are not those of the report"
     return sums | {"steps": steps}
@@ -100,8 +101,8 @@ class Scene:
         elif self.command == "repair":
             routegen.repair_bundle(dump, self.inputs / "in force", self.folder)
         else:
-            with closing(routegen.watch(self.folder, reload, file=dump, interval=0, settle=0, hold=0)) as events:
-                if (event := next(each for each in events if each.kind != "waiting")).kind == "failed":
+            for event in list(routegen.watch(self.folder, reload, file=dump, settle=0, once=True)):
+                if event.kind == "failed":
                     raise routegen.OutputError(event.reason)
 
     def state(self):
