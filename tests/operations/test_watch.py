@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import routegen
-from routegen.analysis.fabric_changes import moved_to
+from routegen.analysis.fabric_changes import fabric_changes, moved_to
 from routegen.analysis.transition import transition_cycle
 from routegen.fabric import Address
 from routegen.fabric.failures import trunks_of, without
@@ -244,7 +244,7 @@ def test_only_a_whole_list_of_this_fabric_counts(tmp_path):
     assert not shown(text.replace("GUID:0", "GUID:7"))
     assert (sweeps.since(0), sweeps.is_running) == (0, None)
     found = completed(shown(text), [whole])
-    assert (found.nodes, found.cables, found.addresses) == (cut.nodes, cut.cables, cut.addresses)
+    assert (found.nodes, found.cables, found.lmc, fabric_changes(cut, found)) == (cut.nodes, cut.cables, 1, {})
     assert completed(shown(subnet_list(whole)), [cut]).cables == whole.cables
 
 
@@ -252,7 +252,7 @@ def test_one_watcher_per_bundle_and_it_goes_on_from_a_replacement(watched):
     watched.start().see(watched.fabric)
     with pytest.raises(routegen.InputError, match="another"):
         next(routegen.watch(watched.bundle, "true", file=watched.dump))
-    old, watched.first = watched.first, routegen.route(watched.fabric, "updown")
+    old, watched.first = watched.first, routegen.route(watched.fabric, "nue")
     assert not np.array_equal(old.ports, watched.first.ports)
     routegen.write_bundle(watched.first, watched.bundle)
     assert list(map(watched.see, (watched.fabric, watched.cut))) == ["unchanged", "repaired"]
