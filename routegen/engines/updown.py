@@ -46,15 +46,16 @@ def _orders(problem: Problem) -> Iterator[Ints]:
         return
     hops = hops_from(graph, leaves)
     centres = np.lexsort((hops.sum(axis=0), np.maximum(hops.max(axis=0), MAX_HOPS // 2)))
-    is_full = 2 * problem.fabric.hosts_by_switch[leaves] >= np.median(problem.fabric.hosts_by_switch[leaves]) + 1
-    level = hops[is_full].min(axis=0)
-    if level.any():
-        cables = np.diff(graph.first)
+    # A switch with few hosts may be a leaf or a spine with storage on it, so both readings are tried.
+    hosts, cables = problem.fabric.hosts_by_switch[leaves], np.diff(graph.first)
+    is_full = 2 * hosts > np.median(np.repeat(hosts, hosts))
+    levels = [hops[is_full].min(axis=0), *[hops.min(axis=0)] * (not is_full.all())]
+    for level in filter(np.any, levels):
         leaf = int((np.bincount(graph.src, cables[graph.dst]) * (level == 0)).argmax())
         for order in (_highest_first(graph, level, leaf), breadth_first(leaf)):
             if _spanning_tree(graph, order)[1] <= MAX_HOPS // 2:
                 yield order
-    yield from map(breadth_first, centres[: 1 if level.any() else _CENTRES].tolist())
+    yield from map(breadth_first, centres[: _CENTRES if problem.has_hosts.all() else 1].tolist())
 
 
 def _highest_first(graph: Graph, level: Ints, root: int) -> Ints:

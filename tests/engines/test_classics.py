@@ -101,3 +101,15 @@ def test_paths_of_too_many_hops_are_shortened_whatever_the_engine(monkeypatch):
     monkeypatch.setattr(updown, "route", winding)
     findings = routegen.verify(routegen.route(fabric, "updown")).findings
     assert "undelivered" not in [finding.kind for finding in findings]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"), [("directors:24x2x2x12", {}), ("dragonflyplus:4x9", {}), ("fattree3:8", {"upper_hosts": 1})]
+)
+def test_updown_comes_close_to_the_best_of_all_roots_or_beats_it(shape, options):
+    fabric = routegen.fail(routegen.generate(shape, **options), cables=0.03)
+    roots = [f"{node.guid:#x}" for node in fabric.switches]
+    by_root = [routegen.channel_loads(routegen.route(fabric, "updown", root=root)).max() for root in roots]
+    chosen = routegen.route(fabric, "updown")
+    assert routegen.verify(chosen).safe
+    assert routegen.channel_loads(chosen).max() <= 1.1 * min(by_root)
