@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -46,7 +46,7 @@ def router(
     """Input- or output-buffered cut-through routers, as Petri nets."""
     from routegen.models.router import model_router
 
-    delays = {"switch_delay": switch_delay, "link_delay": link_delay, "credit_delay": credit_delay}
+    delays: dict[str, Any] = {"switch_delay": switch_delay, "link_delay": link_delay, "credit_delay": credit_delay}
     switch = Router("cut-through", packet_flits, buffer_flits, output_flits=output_flits, **delays)
     _answer(lambda: model_router(shape, parse_loads(load), router=switch), compare, cycles, seed, plot, as_json)
 
@@ -73,7 +73,7 @@ def broadcast(
     """Broadcasts among unicasts in a wormhole hypercube with adaptive routing, as queues."""
     from routegen.models.broadcast import model_broadcast
 
-    delays = {"switch_delay": switch_delay, "link_delay": link_delay, "credit_delay": credit_delay}
+    delays: dict[str, Any] = {"switch_delay": switch_delay, "link_delay": link_delay, "credit_delay": credit_delay}
     switch = Router("wormhole", packet_flits, buffer_flits, adaptive_lanes=lanes - 1, **delays)
     _answer(
         lambda: model_broadcast(nodes, parse_loads(load), router=switch, broadcast=share),

@@ -23,7 +23,7 @@ from routegen.sim.workload import Offer, Workload
 
 # A run is saturated if some packets fall behind by this share of the time, and by more packets than chance explains.
 _BEHIND, _BEHIND_PACKETS = 0.03, 10
-# It is too if a link never rests, which shows a slight overload sooner.
+# It is too if its load is past the bound. Where that is unknown, a link that never rests shows a slight overload.
 _NO_REST = 0.99
 
 
@@ -35,6 +35,7 @@ class Setup:
     warmup: int
     cycles: int
     links: bool
+    load_bound: float | None = None
 
     @property
     def cycle_ns(self) -> float:
@@ -153,6 +154,11 @@ def _point(
     behind = observed.behind > max(_BEHIND, _BEHIND_PACKETS * setup.router.packet_flits / observed.cycles)
     completion = observed.cycles if closed and not deadlocked else None
     busiest, links, hops = _links(setup, simulator, observed)
+    served = offered * max(1 - observed.behind, 0)
+    if setup.load_bound is None:
+        overloaded = busiest.use >= _NO_REST and not closed
+    else:
+        overloaded, served = offered > setup.load_bound * (1 + 1e-9), min(served, setup.load_bound)
     return Point(
         offered=None if closed else offered,
         accepted=accepted,
@@ -163,8 +169,8 @@ def _point(
         latency_p99=tail,
         latency_us=setup.microseconds(latency),
         latency_p99_us=setup.microseconds(tail),
-        served=None if closed else 0.0 if deadlocked else offered * max(1 - observed.behind, 0),
-        saturated=deadlocked or behind or (busiest.use >= _NO_REST and not closed),
+        served=None if closed else 0.0 if deadlocked else served,
+        saturated=deadlocked or behind or overloaded,
         completion=completion,
         completion_us=setup.microseconds(completion),
         broadcast_latency=_mean_cycles(broadcast_latency, len(broadcast_latency), ticks),

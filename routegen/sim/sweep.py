@@ -169,7 +169,12 @@ def simulate(
 
     def workload(load: float) -> Workload:
         streams = (Stream(c.name, flows, c.load or load, not c.load) for c, flows in zip(kinds, patterns, strict=True))
-        return Workload(tuple(streams), int(seed), message, broadcast, to_self)
+        return Workload(tuple(streams), int(seed), message, broadcast, to_self, router.virtual_queues)
+
+    # Deep buffers hide a slight overload for longer than a run lasts, but the tables tell where it begins.
+    one_pattern = message is None and not (classes or broadcast or to_self)
+    if router.virtual_queues and one_pattern and isinstance(network, TableNetwork):
+        setup = replace(setup, load_bound=network.load_bound(patterns[0]))
 
     if message is not None or all(each.load for each in kinds):
         given = [1.0]
@@ -288,7 +293,7 @@ def _duration(network: Network, router: Router, warmup: int | None, cycles: int 
 def _search(run_all: Runner, setup: Setup, broadcast: float) -> tuple[float, list[Point]]:
     """What all got of the highest load that did not saturate, and the runs that closed in on it, two at a time."""
     probes: dict[float, Point] = {}
-    most = 1 / (1 + broadcast * (setup.network.hosts - 2))  # which fills every host's cable
+    most = setup.load_bound or 1 / (1 + broadcast * (setup.network.hosts - 2))  # which fills some cable
     loads = [most / 4, most]
     for _ in steps("Searching for the saturation point", range(_ROUNDS)):
         probes |= zip(loads, run_all(loads), strict=True)
@@ -302,6 +307,8 @@ def _search(run_all: Runner, setup: Setup, broadcast: float) -> tuple[float, lis
         loads = [floor * (high / floor) ** (third / 3) for third in (1, 2)]
     if not low:
         return 0.0, list(probes.values())
+    if setup.load_bound:
+        return probes[low].served or 0.0, list(probes.values())
     # A link that was nearly full may have been spared by chance, so allow for two standard deviations of its load.
     use = probes[low].busiest_link.use + 2 * math.sqrt(setup.router.packet_flits / setup.cycles)
     return (probes[low].served or 0.0) / max(use, 1), list(probes.values())

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from routegen.analysis.figures import require_delivery
+from routegen.analysis.figures import channel_loads, require_delivery
 from routegen.analysis.verify import verify
 from routegen.cdg.graph import hops_from
 from routegen.formats.files import Source
@@ -18,7 +18,7 @@ from routegen.sim.kernel.state import HOST, NONE, TO_HOST, TO_SWITCH, UNUSED
 from routegen.sim.network import Wires
 from routegen.sim.qos import verify_classes, within_a_class
 from routegen.sim.settings import Router, require_whole
-from routegen.sim.traffic import FabricHosts
+from routegen.sim.traffic import FabricHosts, Pattern, summed_by_switch
 
 _SPEED_ERROR = 0.01
 
@@ -117,6 +117,18 @@ class TableNetwork(FabricHosts):
                 "credit loops. Compute them for one lane"
             )
         return within_a_class(self.routing)
+
+    def load_bound(self, pattern: Pattern) -> float:
+        """The load at which a pattern's mean rates fill some cable, be it a host's."""
+        flows, fabric = pattern(np.arange(self.hosts))._replace(rounds=1), self.fabric
+        sender, first, length, amount = np.broadcast_arrays(*flows[:4])
+        traffic = summed_by_switch(flows, self)
+        to_self = np.bincount(sender, amount * ((first <= sender) & (sender < first + length)), self.hosts)
+        sent = np.bincount(sender, amount * length, self.hosts) - to_self
+        received = traffic.supply.sum(axis=1)[traffic.row[self.endpoints]] - to_self
+        flow = np.r_[np.maximum(sent, received), channel_loads(self.routing, traffic)]
+        gbps = np.r_[fabric.endpoints.gbps[self.endpoints], fabric.channels.gbps]
+        return float(f"{sent.max() / (flow * self.gbps / gbps).max():.12g}")  # rounding errors must not overload it
 
     def first_port(self, switches: Array) -> Array:
         return self._first[switches]

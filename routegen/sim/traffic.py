@@ -287,10 +287,10 @@ def traffic_for(fabric: Fabric, traffic: Traffic | Source | None, seed: int = 1)
         return None
     if hosts.hosts < 2:
         raise InputError("a traffic pattern needs at least two hosts", fabric.source)
-    return _by_switch(pattern(np.arange(hosts.hosts)), hosts)
+    return summed_by_switch(pattern(np.arange(hosts.hosts)), hosts)
 
 
-def _by_switch(flows: Flows, hosts: FabricHosts) -> Traffic:
+def summed_by_switch(flows: Flows, hosts: FabricHosts) -> Traffic:
     """Add up the senders of each switch. Hosts that receive the same share a row, so no table of all pairs is made."""
     from scipy.sparse import csr_array
 

@@ -12,6 +12,7 @@ from routegen.sim.settings import Router
 from routegen.sim.traffic import Pattern
 
 _ENDLESS = 1 << 62
+_FULL = 1 - 1e-9
 MOST_PACKETS = 1 << 31  # from one host
 
 
@@ -30,6 +31,7 @@ class Workload(NamedTuple):
     message: float | None = None  # bytes for each unit of a pattern's amounts, which closes the loop
     broadcast: float = 0.0
     to_self: bool = False
+    back_to_back: bool = False  # at full load. Random gaps would leave the link idle for 2% of a usual run
 
 
 class StreamOffer(NamedTuple):
@@ -92,6 +94,9 @@ def _set_rates(sources: Records, workload: Workload, demands: list[_Demand], rou
         own["budget"] = (loads > 0) * _ENDLESS
         with np.errstate(divide="ignore"):
             own["gap_scale"][loads > 0] = 1 / np.log1p(-loads[loads > 0] / router.packet_flits)
+        own["least_gap"] = 1
+        if workload.back_to_back:
+            own["least_gap"][loads >= _FULL], own["gap_scale"][loads >= _FULL] = router.packet_flits, 0
         total += loads
     # Whatever its classes offer together, no host sends more than its cable carries.
     return Offer(tuple(offers), _highest(total, team), _senders(total.clip(max=1), team))

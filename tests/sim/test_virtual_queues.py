@@ -8,6 +8,8 @@ import pytest
 import routegen
 from routegen import Router
 from routegen.sim.subject import usual_router
+from routegen.sim.table_network import TableNetwork
+from routegen.sim.traffic import pattern_named
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,18 @@ def test_single_queues_block_as_they_found_and_virtual_ones_do_not(ports, limit)
 
 def test_a_non_blocking_tree_carries_nearly_line_rate(tree):
     assert routegen.simulate(tree, loads=(), find_saturation=True).saturation >= 0.85
-    assert routegen.simulate(tree, "shift", 1).points[0].accepted >= 0.98
+    shifted = routegen.simulate(tree, "shift", 1, find_saturation=True)
+    assert (shifted.points[0].accepted, shifted.saturation) == pytest.approx((1, 1), abs=0.01)
+
+
+@pytest.mark.parametrize("traffic", ["uniform", "permutation", "hotspot:0.3", "all-reduce", "transpose"])
+def test_the_load_bound_is_where_the_busiest_cable_fills(traffic):
+    graph = nx.Graph([(0, 1, {"rate": "4xFDR"}), (1, 2), (2, 3), (1, 3)])
+    network = TableNetwork(routegen.route(routegen.from_networkx(graph, hosts=3, rate="4xEDR")))
+    bound = network.load_bound(pattern_named(traffic, network, 1))
+    under, over = routegen.simulate(network.routing, traffic, [bound / 2, min(bound * 1.01, 1)], cycles=400_000).points
+    assert under.busiest_link.use == pytest.approx(0.5, rel=0.04)
+    assert (under.saturated, over.saturated) == (False, True)
 
 
 def test_a_full_buffer_still_holds_up_the_victims_of_a_hotspot(tree):

@@ -107,7 +107,7 @@ def refill(state: State, rules: Rules, routes: Routes, index: int) -> None:
             due = max(due, source["last_received"] - (surplus * rules.packet_flits - short_by) * port["period"])
     else:
         cycles = min(math.log(1 - _uniform(source)) * source["gap_scale"], NEVER)
-        due = min(source["clock"] + (1 + int(cycles)) * rules.ticks, NEVER)
+        due = min(source["clock"] + (source["least_gap"] + int(cycles)) * rules.ticks, NEVER)
     source["clock"], host = due, source["rank"]
     if rules.broadcast and _uniform(source) < rules.broadcast:
         _fan_out(state, rules, routes, queue, host, host, NEVER, due, due)

@@ -106,6 +106,7 @@ SOURCE = _record(
     ("clock", "i4"),  # when its latest packet was due
     ("last_received", "i4"),
     ("round", "i4"),  # packets in a round, if each round waits for the one before; else 0
+    ("least_gap", "i4"),  # cycles, on top of the random ones
     ("job", "i4"),  # its index in `awaited`
     ("in_order", "u1"),  # whether it goes through its destinations in turn, or draws them at random
 )
