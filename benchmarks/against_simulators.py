@@ -4,6 +4,8 @@ python -m benchmarks.against_simulators --cnsim PATH --booksim PATH
 """
 
 import argparse
+import math
+import os
 import re
 import resource
 import subprocess
@@ -12,9 +14,14 @@ import time
 from pathlib import Path
 
 import routegen
-from routegen.sim.settings import SWITCHING
+from routegen import Router
+from routegen.sim.run import Setup, run
+from routegen.sim.table_network import TableNetwork
+from routegen.sim.traffic import pattern_named
+from routegen.sim.workload import Stream, Workload
 
 CASES = ((8, 0.2, 40_000), (32, 0.05, 8_000))  # side of the mesh, load, cycles
+ROUTERS = {"cut-through": Router(), "wormhole": Router("wormhole"), "virtual queues": Router(queues="virtual")}
 
 
 def _run(program, settings, folder):
@@ -23,7 +30,10 @@ def _run(program, settings, folder):
 
 
 def cnsim(program, side, load, cycles, folder):
-    """Its own clock's time for the first load of its sweep, which leaves out its start-up."""
+    """Its own clock's time for the first load of its sweep, which leaves out its start-up.
+
+    That is a wall clock, so it is scaled by the share of a core that the program got.
+    """
     settings = f"""[Network]
 topology = SingleChipMesh
 routing_algorithm = XY
@@ -43,10 +53,12 @@ threads = 0
 output_file = points.csv
 log_file = log.txt
 """
+    before = os.times()
     _run(program, settings, folder)
+    *_, user, system, wall = (new - old for new, old in zip(os.times(), before, strict=True))
     seconds, arrived = re.search(r"elapsed: (\S+)s.*?Arrived: +(\d+)", (folder / "log.txt").read_text(), re.S).groups()
     assert int(arrived) > 0.95 * side**2 * load * cycles / 8, "CNSim stopped early"
-    return float(seconds)
+    return float(seconds) * min((user + system) / wall, 1)
 
 
 def booksim(program, side, load, cycles, folder):
@@ -74,17 +86,31 @@ def booksim(program, side, load, cycles, folder):
     return float(re.search(r"Total run time (\S+)", output)[1])
 
 
-def ours(switching, side, load, cycles):
-    """The whole call: building the network, the run and the statistics."""
-    began = time.perf_counter()
-    routegen.simulate(f"mesh:{side}x{side}", loads=load, cycles=cycles, warmup=0, router=routegen.Router(switching))
-    return time.perf_counter() - began
+def ours(router, side, load, cycles):
+    """The whole call: building the network, the run and the statistics, in processor time."""
+    began = time.process_time()
+    routegen.simulate(f"mesh:{side}x{side}", loads=load, cycles=cycles, warmup=0, router=router)
+    return time.process_time() - began
+
+
+def cost_of_a_hop(shape, repeats):
+    """In processor time, at a load that both switches carry and at one that fills their buffers."""
+    network = TableNetwork(routegen.route(routegen.generate(shape)))
+    for load in (0.4, 1):
+        costs = {}
+        for name, router in (("single queues", Router()), ("virtual queues", Router.infiniband())) * (1 + repeats):
+            cycles, began = 1000 * router.packet_flits, time.process_time()
+            workload = Workload((Stream("all", pattern_named("uniform", network, 1), load),), 1)
+            hops = run(Setup(network, router, None, 0, cycles, False), workload).packet_hops
+            costs[name] = min(costs.get(name, math.inf), (time.process_time() - began) / hops * 1e9)
+        figures = ", ".join(f"{name} {cost:.0f} ns" for name, cost in costs.items())
+        print(f"A hop in {shape} at load {load}: {figures} ({costs['virtual queues'] / costs['single queues']:.2f}x)")
 
 
 def fat_tree(shape):
     routing = routegen.route(routegen.generate(shape))
     routegen.simulate("fattree2:2x2", loads=0.1)
-    (flooded,) = routegen.simulate(routing, loads=1, cycles=1000).points
+    (flooded,) = routegen.simulate(routing, loads=1, cycles=4000).points
     result = routegen.simulate(routing, loads=round(0.95 * flooded.accepted, 2), cycles=10_000)
     (point,), peak = result.points, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(
@@ -101,7 +127,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=5, help="the best counts; BookSim runs once")
     parser.add_argument("--fat-tree", default="fattree3:36x32", help="a shape, or nothing")
     arguments = parser.parse_args()
-    ours(SWITCHING[0], 2, 0.1, 100)
+    for router in ROUTERS.values():
+        ours(router, 2, 0.1, 100)
     for case in CASES:
         with tempfile.TemporaryDirectory() as scratch:
             rivals = {}
@@ -109,10 +136,12 @@ def main():
                 rivals["CNSim"] = min(cnsim(arguments.cnsim, *case, Path(scratch)) for _ in range(arguments.repeats))
             if arguments.booksim:
                 rivals["BookSim 2"] = booksim(arguments.booksim, *case, Path(scratch))
-        for switching in SWITCHING:
-            seconds = min(ours(switching, *case) for _ in range(arguments.repeats))
+        for kind, router in ROUTERS.items():
+            seconds = min(ours(router, *case) for _ in range(arguments.repeats))
             ratios = "".join(f", {name} {time:.3f} s ({time / seconds:.1f}x)" for name, time in rivals.items())
-            print(f"{case[0]}x{case[0]} mesh, {switching}: {seconds:.3f} s{ratios}", flush=True)
+            print(f"{case[0]}x{case[0]} mesh, {kind}: {seconds:.3f} s{ratios}", flush=True)
+    for shape in ("fattree2:16x8", "fattree3:16"):
+        cost_of_a_hop(shape, arguments.repeats)
     if arguments.fat_tree:
         fat_tree(arguments.fat_tree)
 

@@ -13,7 +13,7 @@ FABRICS = ("fattree2-1152-faulty", "torus-7x6x5", "dragonfly-2100-faulty", "rand
 OPENSM = ("minhop", "updn", "nue")
 # OpenSM writes no file of the SLs that its engines for several lanes choose, so ours stand in for those.
 OURS = {"dfsssp": {"sl_per_direction": True}, "lash": {}, "nue": {"sl_per_direction": True}}
-ROUTERS = (routegen.Router(), routegen.Router(output_flits=32))
+ROUTERS = (routegen.Router.infiniband(), routegen.Router(), routegen.Router(output_flits=32))
 
 
 def routings(fabric, timeout):
@@ -40,10 +40,14 @@ def saturation(routing, spread, router, cycles):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fabrics", nargs="*", default=FABRICS)
-    parser.add_argument("--cycles", type=int, default=10_000)
+    parser.add_argument("--cycles", type=int, help="by default as `simulate` chooses")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each run of OpenSM")
     arguments = parser.parse_args()
-    print("| Fabric | Tables | Lanes | Load bound | Input buffers | Output buffers |\n" + "| --- " * 6 + "|")
+    print(
+        "| Fabric | Tables | Lanes | Load bound | Virtual queues | Single queues | Output buffers |\n"
+        + "| --- " * 7
+        + "|"
+    )
     for name in arguments.fabrics:
         fabric = assign_lids(fabrics.build(name))
         for label, routing, spread in routings(fabric, arguments.timeout):
