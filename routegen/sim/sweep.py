@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from os import PathLike
 from typing import TypeVar
 
+from routegen.bundle.jobs import bundle_jobs
 from routegen.formats.files import Source
 from routegen.formats.squeue import jobs_from
 from routegen.progress import steps
@@ -93,7 +95,7 @@ def simulate(
         of halving-doubling, and what each partner gets of an all-to-all.
     collective : str, optional
         ``"ring"``, ``"ring:STRIDE"``, ``"halving-doubling"`` or ``"all-to-all"``. By default each job runs the first
-        pattern that it declares, or else a ring.
+        pattern that it declares, or else a ring. Without `jobs`, those run that the bundle was routed for.
     broadcast : float, default 0
         The share of messages that go to all hosts.
     classes : sequence of TrafficClass or str, optional
@@ -137,6 +139,8 @@ def simulate(
     given = None if loads is None else checked_loads(loads)
     arbitration = Arbitration.of(classes, router.packet_flits * router.flit_bytes) if classes else None
     _check(router, given, find_saturation, message, broadcast, arbitration)
+    if collective and jobs is None and isinstance(subject, str | PathLike):
+        jobs = bundle_jobs(subject) or None
     _check_jobs(jobs is not None, collective, message, traffic != "uniform" or bool(classes) or to_self)
     operation = Collective.parse(collective) if collective else None
     if compare and router == router.plain:
@@ -266,7 +270,7 @@ def _check(
 
 def _check_jobs(has_jobs: bool, collective: str | None, message: float | None, has_traffic: bool) -> None:
     if collective and not has_jobs:
-        raise InputError("a collective needs jobs to run it")
+        raise InputError("a collective needs jobs to run it: give a list of them, or a bundle that was routed for some")
     if has_jobs and message is None:
         raise InputError("jobs need the size of their message, in bytes")
     if has_jobs and has_traffic:

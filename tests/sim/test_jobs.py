@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 
 import networkx as nx
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import routegen
 from routegen import Router
 from routegen.routing.jobs import Job
+from routegen.workflows.job_routing import measure_jobs
 from tests.support.fabrics import shortest_paths
 
 FLIT = Router.flit_bytes
@@ -78,6 +80,19 @@ def test_a_credit_loop_stops_its_jobs_and_not_the_others():
     found = routegen.simulate(routing, jobs=jobs, message=1e5, router=Router.infiniband(buffer_flits=16))
     assert len(found.deadlock) == 7
     assert [each.bandwidth is None for each in found.jobs] == [True, False]
+
+
+def test_tables_that_know_the_jobs_run_rings_at_line_rate_as_the_flow_counts_say(tmp_path):
+    fabric, scattered = routegen.generate("fattree2:16x8"), random.Random(1).sample(range(128), 128)
+    jobs = [job(str(at), scattered[at::4], "ring") for at in range(4)]
+    routegen.write_fabric(fabric, tmp_path / "tree")
+    routegen.compute(tmp_path / "tree", tmp_path / "routes", jobs=jobs)
+    aware = routegen.simulate(tmp_path / "routes", collective="ring", message=4e6).jobs
+    assert len(aware) == 4 and min(each.bandwidth for each in aware) >= 0.9
+    unaware = routegen.route(fabric)
+    counted = [each.rates["ring"] for each in measure_jobs(unaware, jobs).by_job]
+    simulated = [each.bandwidth for each in routegen.simulate(unaware, jobs=jobs, message=4e6).jobs]
+    assert max(counted) <= 0.5 and simulated == pytest.approx(counted, rel=0.25)
 
 
 def test_the_command_runs_what_each_job_declares(cli, tmp_path):
