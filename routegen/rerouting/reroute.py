@@ -42,6 +42,7 @@ from routegen.runtime.limits import MAX_HOPS, NO_ROUTE
 MOST_STEPS, _DETOUR_STEPS = 16, 8  # in all, and to make the routes whole
 OVERLOADED = 1.25  # times the usual highest load: worth further steps, and worth telling the operator
 _FORCED_ROUNDS = 40
+_MANY_PORTS, _MANY_CHANNELS = 64, 0.03  # a number, and a share of all
 _MOST_DETOURS = 20_000  # beyond that, whole trees are rerouted at once, which changes a few more entries
 # Shares of all entries, beyond which none changes: for balance, for a load that is too high, and for one that stays so.
 _BUDGET, _FULL_BUDGET, _LARGE_BUDGET = 0.0095, 0.01, 0.05
@@ -61,13 +62,15 @@ class Rerouted(NamedTuple):
 
 
 def reroute(damage: Damage, loads: Loads, rebalance: bool | None, fresh: Yardstick | None = None) -> Rerouted | None:
-    """Repair the LFTs, or return None if no repair fits the VLs.
+    """Repair the LFTs, or return None if no repair fits the VLs, or fresh LFTs would be better.
 
     `rebalance` is as for `RepairState.balance`. Given `fresh`, the load is spread until it is near that of those LFTs.
     """
     for method in (_in_safe_steps, _by_force):
         if transition := method(state := RepairState(damage, loads), damage):
             break
+        if rebalance is not False and damage.problem.lanes == 1 and _is_widespread(damage):
+            return None  # force would have no safe transition either, and about twice the load of fresh LFTs
     else:
         return None
     entries = state.lid_count * state.graph.switches
@@ -78,6 +81,15 @@ def reroute(damage: Damage, loads: Loads, rebalance: bool | None, fresh: Yardsti
     elif rebalance is not False and state.highest_load > state.limit(TOO_HIGH):
         open_bottleneck(state, transition, full, most, OVERLOADED)
     return _result(state, transition) if _shorten(state, transition.tree) else None
+
+
+def _is_widespread(damage: Damage) -> bool:
+    """Whether entries lead to many ports that have no cable now: more than the loss of one switch would leave."""
+    graph, ports = damage.problem.graph, damage.tables.trees.ports
+    rows, switches = np.nonzero(damage.tables.movable & (ports != NO_ROUTE))
+    is_dead = np.zeros(graph.at.shape, np.bool_)
+    is_dead[switches, ports[rows, switches]] = switches != damage.tables.trees.root[rows]
+    return bool(np.count_nonzero(is_dead & (graph.at < 0)) > max(_MANY_PORTS, _MANY_CHANNELS * graph.channels))
 
 
 def _result(state: RepairState, transition: Transition) -> Rerouted:

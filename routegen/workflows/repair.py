@@ -73,8 +73,9 @@ def repair(old: Routing, fabric: Fabric, *, rebalance: bool | None = None, traff
     fabric : Fabric
         The fabric as it is now. Cables, switches and hosts may have been lost, added or moved.
     rebalance : bool, optional
-        By default a working route moves only for safety, to leave an overloaded channel, or to use a new cable while
-        the load is high. True moves any route that is worth it, and False moves none for the sake of load.
+        By default a working route moves only for safety, to leave an overloaded channel, or to spread the load over
+        new parts until it is near that of fresh tables. True moves any route that is worth it, and False moves none
+        for the sake of load.
     traffic : Traffic, optional
         The traffic to balance in place of all-to-all. Read it for `repaired_fabric(old, fabric)`.
 

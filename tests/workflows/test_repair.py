@@ -271,6 +271,15 @@ def test_if_nothing_small_is_found_fresh_tables_keep_the_lids_and_sls(monkeypatc
     assert done.recomputed
 
 
+def test_many_lost_cables_with_no_safe_steps_get_fresh_tables_and_not_twice_the_load():
+    old = routegen.route(routegen.generate("torus:6x6x6"), effort="fast")
+    fabric = routegen.fail(old.fabric, cables=0.06)
+    done = routegen.repair(old, fabric)
+    assert done.recomputed
+    assert highest_load(done.routing) == highest_load(routegen.route(fabric))
+    assert not routegen.repair(old, fabric, rebalance=False).recomputed
+
+
 def test_what_cannot_be_repaired_is_refused(tree):
     fabric = tree.fabric
     with pytest.raises(routegen.InputError, match="the LMC is 1, and the tables are for 0"):
