@@ -22,7 +22,7 @@ def test_the_examples_run(name, tmp_path, monkeypatch, request):
     if "plugin" in name:
         request.getfixturevalue("opensm")
     monkeypatch.setattr(traffic, "PATTERNS", dict(traffic.PATTERNS))
-    examples = [each for each in doctest.DocTestFinder().find(import_module(name), extraglobs={"routegen": routegen})]
+    examples = doctest.DocTestFinder().find(import_module(name), extraglobs={"routegen": routegen})
     for each in filter(lambda each: each.examples, examples):
         (folder := tmp_path / each.name).mkdir()
         (folder / "topologies").symlink_to(ROOT / "topologies")

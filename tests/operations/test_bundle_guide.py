@@ -1,4 +1,4 @@
-"""The guide to operating with bundles, run against OpenSM on ibsim. Scripts stand in for systemctl and ssh, and folders for hosts."""
+"""The guide to bundles, run against OpenSM on ibsim. Scripts stand in for systemctl and ssh, and folders for hosts."""
 
 import re
 import subprocess

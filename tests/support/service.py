@@ -109,13 +109,15 @@ class Manager:
         self.subnet.emulator.stdin.write("".join(f"{line}\n" for line in console_lines).encode())
         self.wait(lambda: self.sweeps() > sweeps, "a sweep")
 
-    def held(self):
-        """What the switches really hold, multicast included, on the fabric as it is."""
+    def held(self, multicast=True):
+        """What the switches really hold, on the fabric as it is."""
         names = {"now": ("ibnetdiscover",), "now.fts": ("dump_fts", "-n"), "now.mfts": ("dump_fts", "-M")}
-        for name, command in names.items():
+        for name, command in list(names.items())[: 2 + multicast]:
             (self.folder / name).write_text(self.subnet.run(*command))
         fabric = routegen.read_fabric(self.folder / "now")
-        return routegen.read_tables(fabric, self.folder / "now.fts", multicast=self.folder / "now.mfts")
+        return routegen.read_tables(
+            fabric, self.folder / "now.fts", multicast=self.folder / "now.mfts" if multicast else None
+        )
 
     def sound(self, condition=lambda tables: True):
         """Wait until the full verifier finds nothing wrong with what the switches hold, and return that."""
