@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import routegen
+from routegen.engines import ENGINES
 from routegen.sim import traffic
 from tests.conftest import ROOT
 from tests.support.opensm import Subnet
@@ -28,6 +29,7 @@ STAND_INS = {
     "routegen dimensions": "routegen dimensions --nodes 512 --message 512",
     "srun --mpi=pmi2": "mpiexec -n 2",
     "pip install '.[mpi]'": "",
+    "--fail-cables 0 2% 5% 10% --seeds 5": "--fail-cables 5% --engine updown --no-simulate",
 }
 PROGRAMS = {
     # That two routings differ is no failure of an example.
@@ -49,6 +51,8 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_the_python_examples_run(example, checkout, capsys, monkeypatch):
     monkeypatch.setattr(traffic, "PATTERNS", dict(traffic.PATTERNS))
+    monkeypatch.setitem(ENGINES, "least-used", None)  # so that the engine which an example registers goes again
+    del ENGINES["least-used"]
     exec(example, {})
     assert re.search(r"\d", capsys.readouterr().out)
 

@@ -36,7 +36,7 @@ def plan_transition(
     `waypoints` are rows like the target's. They are tried if the direct way would withdraw a route.
     """
     direct = _Planner(present, target, most_steps)
-    if direct.approach(target.rows):
+    if direct.take_at_once() or direct.approach(target.rows):
         return Transition(direct.steps)
     if waypoints:
         indirect = _Planner(present, target, most_steps)
@@ -54,6 +54,14 @@ class _Planner:
         self.root = fabric.endpoints.switch[fabric.lid_owner[target.lids]]
         self.rows, self.tree, self.users = present.routing.ports[target.lids], present.multicast, present.users.copy()
         self.steps: list[Step] = []
+
+    def take_at_once(self) -> bool:
+        """Make the whole change one step if that is safe, which is much quicker to see than entry by entry."""
+        lids, wanted, goal = self.target
+        fits = self._turns(self.users + self.present.count_turns(lids, self.rows, wanted), self.tree | goal)
+        if fits and not (np.array_equal(self.rows, wanted) and np.array_equal(self.tree, goal)):
+            self.steps.append(self.target)
+        return bool(fits)
 
     def approach(self, wanted: Bytes) -> bool:
         """Add steps that lose no route, and say whether they have reached these rows and the target's tree."""

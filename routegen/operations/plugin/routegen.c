@@ -43,7 +43,7 @@ static struct osm_routing_engine *engine;
 static cl_qmap_t proved;
 static char folder[PATH_MAX];
 static pthread_t listener;
-static int service = -1;
+static _Atomic int service = -1; /* the connection for requests */
 static uint64_t sweep_began;
 static _Atomic unsigned read_one_in; /* of the switches, to audit what they hold; 0 for none */
 static _Atomic uint16_t trapped_lid, stopping;
@@ -320,6 +320,7 @@ static void report(void *context, osm_epi_event_id_t event, void *data) {
 static void *listen_to_service(void *context) {
     for (uint8_t call; !stopping; usleep(RETRY_MS * 1000))
         for (int fd = dial('L'); fd >= 0;) {
+            if (osm->subn.sm_state == IB_SMINFO_STATE_STANDBY) shutdown(service, SHUT_RDWR); /* another routes now */
             if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, RETRY_MS) < 1 && !stopping) continue;
             if (stopping || recv(fd, &call, 1, 0) != 1) fd = (close(fd), -1);
             if (fd < 0 || osm->subn.sm_state != IB_SMINFO_STATE_MASTER) continue;
