@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from routegen.cdg import Graph
 from routegen.routing.model import Routing
 from routegen.runtime.arrays import Bools, Bytes, Ints, ints
-from routegen.runtime.compiled import helper, kernel
+from routegen.runtime.compiled import helper, kernel, unsigned
 from routegen.runtime.limits import MAX_HOPS, SERVICE_LEVELS
 from routegen.runtime.threads import shards, slices, spread
 
@@ -51,15 +51,16 @@ class _Scratch(NamedTuple):
     """Room for one LID at a time."""
 
     out: Ints  # by switch, the channel that it forwards to, or -1
+    onward: Ints  # by switch, the next switch, if it has a channel
     hops: Ints  # by switch, to the LID's switch
-    trail: Ints  # the switches of the path that is being followed
+    trail: Ints  # the switches of the path that is being followed; later, by switch, its turn
     finished: Ints  # the switches whose packets arrive, each after its next hop
     lanes: Masks  # by switch, the SLs of the traffic that passes it
 
 
 def _make_scratch(switches: int) -> _Scratch:
-    out, hops, trail, finished = np.empty((4, switches), np.int32)
-    return _Scratch(out, hops, trail, finished, np.empty(switches, np.uint16))
+    out, onward, hops, trail, finished = np.empty((5, switches), np.int32)
+    return _Scratch(out, onward, hops, trail, finished, np.empty(switches, np.uint16))
 
 
 def sending_lanes(routing: Routing, counted: Counted) -> tuple[Masks, Masks, Ints]:
@@ -127,21 +128,22 @@ def undelivered_rows(routing: Routing, lids: Ints, rows: Bytes) -> Bools:
 
 
 @helper
-def _measure_hops(graph: Graph, scratch: _Scratch, root: int, delivers: bool) -> int:
+def _measure_hops(scratch: _Scratch, root: int, delivers: bool) -> int:
     """Count each switch's hops, or mark it lost. Those that arrive go into `finished`, each after its next hop."""
-    out, hops, trail, finished, _ = scratch
+    out, onward, hops, trail, finished, _ = scratch
     hops[root], count = 0 if delivers else _LOST, 0
     for start in range(len(out)):
-        at, length = start, 0
+        at, length = unsigned(start), 0
         while hops[at] == _UNKNOWN:
             hops[at] = _LOST  # which also ends a forwarding loop
             if out[at] < 0:
                 break
-            trail[length], at = at, graph.dst[out[at]]
+            trail[unsigned(length)], at = at, unsigned(onward[at])
             length += 1
-        for step in range(length if hops[at] != _LOST else 0):
-            finished[count] = trail[length - 1 - step]
-            hops[finished[count]] = hops[at] + step + 1
+        reached = hops[at]
+        for step in range(length if reached != _LOST else 0):
+            switch = unsigned(trail[unsigned(length - 1 - step)])
+            finished[unsigned(count)], hops[switch] = switch, reached + step + 1
             count += 1
     return count
 
@@ -155,7 +157,7 @@ def _walk(
     One LID's entries form a tree towards its switch. SLs are passed from the leaves inwards, so a LID costs one step
     per switch rather than one per hop of every path.
     """
-    out, hops, _, finished, lanes = scratch
+    out, onward, hops, turns, finished, lanes = scratch
     for lid in range(first_lid, end_lid):
         endpoint = tables.owner[lid]
         if endpoint < 0 or (tables.no_switches and tables.exit[endpoint] == 0):
@@ -164,18 +166,25 @@ def _walk(
         switches_send = tables.between_switches or (tables.exit[endpoint] > 0 and not tables.no_switches)
         for switch in range(len(out)):
             out[switch], hops[switch] = graph.at[switch, ports[switch]], _UNKNOWN
+            onward[switch] = graph.dst[unsigned(out[switch])] if out[switch] >= 0 else -1
+        for switch in range(len(out)):
             lanes[switch] = tables.from_ends[kind, switch] | tables.from_switch[kind, switch] * switches_send
-        count = _measure_hops(graph, scratch, root, ports[root] == tables.exit[endpoint])
+        count = _measure_hops(scratch, root, ports[root] == tables.exit[endpoint])
         for switch in range(len(out)):
             if lanes[switch] and not 0 <= hops[switch] <= MAX_HOPS:
                 if not found.failures[lid] or tables.witness_rank[switch] > tables.witness_rank[found.culprit[lid]]:
                     found.culprit[lid] = switch
                 found.failures[lid] += 1
         for position in range(count - 1, -1, -1):
-            switch = finished[position]
-            onward = graph.dst[out[switch]]
-            if onward != root:
-                lanes[onward] |= lanes[switch]
-                found.turn_levels[graph.turn[out[switch]] + out[onward]] |= lanes[switch]
+            switch = unsigned(finished[unsigned(position)])
+            near, turns[switch] = unsigned(onward[switch]), -1
+            if near != root:
+                lanes[near] |= lanes[switch]
+                turns[switch] = graph.turn[unsigned(out[switch])] + out[near]
             elif ports[root] < last_hops.shape[1]:
                 last_hops[out[switch], ports[root]] |= lanes[switch]
+        # The turns are too many for the processor's cache, and in a loop of their own it waits for many at once.
+        for position in range(count):
+            switch = unsigned(finished[position])
+            if turns[switch] >= 0:
+                found.turn_levels[unsigned(turns[switch])] |= lanes[switch]

@@ -75,3 +75,10 @@ def test_deploy_changes_the_lmc_of_a_running_opensm(opensm, tmp_path):
         assert live.lmc == 2
         assert np.array_equal(live.endpoints.lid, routing.fabric.endpoints.lid)
         assert np.array_equal(live_tables(subnet, routing.fabric), routing.ports)
+
+
+@pytest.mark.parametrize(("shape", "lmc"), [("slimfly:7", 1), ("slimfly:5", 2), ("dragonfly:4x2", 2)])
+def test_nine_pairs_in_ten_have_several_paths_where_the_shortest_is_unique(shape, lmc):
+    routing = routegen.route(routegen.generate(shape, hosts=2), lmc=lmc, effort="fast")
+    assert routegen.verify(routing).safe
+    assert routegen.measure(routing).path_diversity >= 0.9
