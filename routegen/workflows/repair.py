@@ -141,7 +141,7 @@ def _safe_steps(old: Routing, before: Routing, planned: list[Step], final: Routi
         if step.multicast is not None:
             return replace(final, ports=step.ports, multicast=step.multicast)
         back = moved_to(replace(before, ports=step.ports), old.fabric).ports
-        return replace(old, ports=np.where((back != NO_ROUTE) & known, back, old.ports))
+        return replace(old, ports=np.where((back != NO_ROUTE) & known, back, old.ports), host_order=None)
 
     steps = [old] * bool(leaves_out) + [step for step in map(as_routing, planned) if verify(step).safe]
     way = [before, *(moved_to(step, before.fabric) for step in steps), final]
