@@ -43,15 +43,17 @@ def engines(names, folder):
 def first_run(others, folder):
     """Each kind of fabric in turn on one empty cache, as seconds of the clock and of the processor."""
     rows = []
-    for number, script in enumerate([CLI[1], *(str(Path(other).resolve()) for other in others)]):
+    programs = [(CLI[1], cores()), (CLI[1], 1), *((str(Path(other).resolve()), cores()) for other in others)]
+    for number, (script, threads) in enumerate(programs):
         cells = []
         for shape in KINDS:
             routegen.write_fabric(routegen.fail(routegen.generate(shape), cables=2), folder / "dump")
             command, before = [sys.executable, script, "compute", "dump", "-o", f"routes-{number}"], _processor_time()
-            seconds = run(command, folder, 300, NUMBA_CACHE_DIR=str(folder / f"kernels-{number}"), PYTHONPATH="")[0]
+            variables = {"NUMBA_CACHE_DIR": str(folder / f"kernels-{number}"), "ROUTEGEN_THREADS": str(threads)}
+            seconds = run(command, folder, 300, PYTHONPATH="", **variables)[0]
             cells.append(f"{seconds:.1f} / {_processor_time() - before:.1f}")
-        rows.append([script, *cells])
-    table(["Program", *(f"`{shape}`" for shape in KINDS)], rows)
+        rows.append([script, str(threads), *cells])
+    table(["Program", "Cores", *(f"`{shape}`" for shape in KINDS)], rows)
 
 
 def _processor_time():

@@ -44,10 +44,11 @@ def compute(
     """Route a fabric, prove the tables safe, and write a bundle for OpenSM."""
     from routegen.bundle.deploy import deploy_commands
     from routegen.report.terminal import computed_lines
+    from routegen.workflows.compile_ahead import compiling_ahead
     from routegen.workflows.compute import compute as compute_bundle
 
     folder = output or Path(f"{'fabric' if fabric == '-' else Path(fabric.removesuffix('.gz')).stem}.routes")
-    with progress_shown():
+    with progress_shown(), compiling_ahead(engine.lower() == "ranked"):
         routing, report = compute_bundle(
             fabric,
             folder,
