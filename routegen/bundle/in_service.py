@@ -12,12 +12,14 @@ from pathlib import Path
 from routegen.analysis.verdict import Finding, Verdict
 from routegen.bundle import layout
 from routegen.bundle.folder import CURRENT, Draft, remove_files, replacing
+from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
 from routegen.bundle.read import reading
 from routegen.bundle.write import Destination, publish
 from routegen.fabric.lids import moved_ports
 from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, qos_policy
 from routegen.formats.files import writing
+from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 from routegen.version import __version__
@@ -80,9 +82,10 @@ class BundleInService:
             draft.add(layout.REPORT, _encoded([json.dumps(report, indent=2), "\n"]))
         self.routing, self.report = routing, report
 
-    def stage(self, routing: Routing) -> Report:
+    def stage(self, routing: Routing, jobs: Sequence[Job]) -> Report:
         """Verify, measure and write an ordinary bundle out of OpenSM's sight. Any thread may do that."""
-        return publish(routing, self._to._replace(folder=self.folder / _STAGED), None, {})
+        noted = job_entries(routing, jobs) if jobs else {}
+        return publish(routing, self._to._replace(folder=self.folder / _STAGED), None, {}, **noted)
 
     def put_staged(self, routing: Routing, report: Report) -> None:
         with self._replacing() as draft:

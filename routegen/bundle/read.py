@@ -13,10 +13,11 @@ from routegen.bundle import layout
 from routegen.bundle.folder import locked
 from routegen.bundle.manifest import Report, read_report, require
 from routegen.fabric import Fabric
-from routegen.formats import lfts, lid_matrix, qos_policy
+from routegen.formats import hostlist, lfts, lid_matrix, qos_policy
 from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source
 from routegen.routing.model import Levels, Routing
+from routegen.runtime.arrays import Ints, ints
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import NO_ROUTE
 from routegen.runtime.threads import begin
@@ -104,7 +105,14 @@ def _parse(folder: Path, report: Report) -> Routing:
         lid_matrix.read(folder / layout.MATRIX, fabric),
         tuple(fabric.find(guid)[0] for guid in report["managers"]),
         {key: report[key] for key in _SETTINGS if key in report},
+        host_order=_host_order(fabric, report["host_order"], folder) if "host_order" in report else None,
     )
+
+
+def _host_order(fabric: Fabric, listed: str, folder: Path) -> Ints:
+    host_of, lids = {str(fabric.endpoints.lid[host]): host for host in fabric.hosts}, hostlist.expand(listed)
+    require(sorted(lids) == sorted(host_of), "host_order", folder / layout.REPORT)
+    return ints([host_of[lid] for lid in lids])
 
 
 def _check(path: Path, checksum: str) -> None:

@@ -46,6 +46,7 @@ class ReportSchema(Struct):
     lmc: Setting = UNSET
     usual_load: Annotated[float, Meta(ge=0, lt=1e300)] | UnsetType = UNSET
     load_without_jobs: Annotated[float, Meta(gt=0, lt=1e300)] | UnsetType = UNSET
+    host_order: Annotated[str, Meta(pattern=r"\A[0-9,\[\]-]*\Z")] | UnsetType = UNSET
     repaired_from: Checksum | UnsetType = UNSET
     steps: list[Checksum] | UnsetType = UNSET
     jobs: list[RoutedJob] | UnsetType = UNSET

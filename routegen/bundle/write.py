@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from routegen.analysis.figures import Figures, measure
+from routegen.analysis.figures import Figures, measure_verified
 from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
@@ -15,7 +15,7 @@ from routegen.bundle.folder import Draft, check_usable, replacing
 from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
 from routegen.fabric.lids import moved_ports
-from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
+from routegen.formats import guid2lid, hop_weights, hostlist, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
 from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.files import Source
 from routegen.formats.squeue import jobs_from
@@ -155,7 +155,7 @@ def _prove(routing: Routing, to: Destination, traffic: Traffic | None, seconds: 
     if not acceptable(routing, verdict):
         raise RoutingError(f"the result is not safe, so no bundle was written. {verdict.findings[0].message}")
     verified = time.perf_counter()
-    figures = measure(routing, traffic)
+    figures = measure_verified(routing, traffic)
     seconds = {**seconds, "verify": verified - began, "measure": time.perf_counter() - verified}
     conf = "" if routing.study_only else to.conf(routing.fabric.lmc, routing.lanes)
     return _Proved(routing, verdict, figures, "given" if traffic else "all-to-all", conf, seconds)
@@ -187,6 +187,7 @@ def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, A
             for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
         ],
         "virtual_lids": [{"guid": f"{guid:#018x}", "lid": lid} for lid, guid in sorted(fabric.virtual_lids.items())],
+        **_host_order(routing),
         "safe": verdict.safe,
         "verdict": verdict.as_json(),
         "traffic": proved.traffic,
@@ -200,6 +201,13 @@ def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, A
     text = json.dumps(report, indent=2) + "\n"
     draft.add(layout.REPORT, _encoded([text]))
     return dict(json.loads(text))
+
+
+def _host_order(routing: Routing) -> dict[str, str]:
+    """As a list of base LIDs in the manner of a node list, which is short where they follow the cabling."""
+    if routing.host_order is None:
+        return {}
+    return {"host_order": hostlist.fold(map(str, routing.fabric.endpoints.lid[routing.host_order].tolist()))}
 
 
 def _encoded(text: Iterable[str]) -> list[bytes]:

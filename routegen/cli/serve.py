@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from routegen.cli.common import show
+from routegen.cli.job_options import JobsCommand, JobsInterval
 
 
 def serve(
@@ -27,6 +28,8 @@ def serve(
     ] = 60.0,
     hold: Annotated[float, typer.Option(min=0, help="Seconds that a flapping cable must stay up to be used.")] = 300.0,
     prune: Annotated[bool, typer.Option("--prune", help="Drop the routes of absent hosts.")] = False,
+    jobs_command: JobsCommand = None,
+    jobs_interval: JobsInterval = 1.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """Be OpenSM's routing engine: answer its plugin with proved tables, without end."""
@@ -34,7 +37,9 @@ def serve(
     from routegen.report.controller import event_lines
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    options = {"discover": discover, "read_back": read_back}
-    with closing(events(folder, **options, audit_interval=audit_interval, hold=hold, prune=prune)) as happening:
+    options = {"discover": discover, "read_back": read_back, "jobs_command": jobs_command}
+    with closing(
+        events(folder, **options, audit_interval=audit_interval, hold=hold, prune=prune, jobs_interval=jobs_interval)
+    ) as happening:
         for event in map(asdict, happening):
             show(None, [json.dumps(event)] if as_json else event_lines(event), as_json=False)

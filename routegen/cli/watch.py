@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from routegen.cli.common import ReadBack, Rebalance, Reload, Settle, show
+from routegen.cli.job_options import JobsCommand, JobsInterval
 
 if TYPE_CHECKING:
     from routegen.operations.control.files import Event
@@ -37,6 +38,8 @@ def watch(
     safe_only: Annotated[
         bool, typer.Option("--safe-only", help="Make no repair that withdraws a working route for a moment.")
     ] = False,
+    jobs_command: JobsCommand = None,
+    jobs_interval: JobsInterval = 1.0,
     once: Annotated[
         bool, typer.Option("--once", help="End after one verdict: with 1 if refused, 2 if failed.")
     ] = False,
@@ -61,6 +64,8 @@ def watch(
         safe_only=safe_only,
         subnet_list=subnet_list,
         audit_interval=audit_interval,
+        jobs_command=jobs_command,
+        jobs_interval=jobs_interval,
         once=once,
     )
     # In a context of its own, or each file that it ever reads would be noted as an input, and kept from being written.

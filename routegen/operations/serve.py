@@ -11,7 +11,7 @@ from routegen.operations.control.audit import Audit
 from routegen.operations.control.controller import Decision, Policy
 from routegen.operations.control.files import Event, controlling
 from routegen.operations.control.journal import Journal
-from routegen.operations.control.rehearsal import rehearse
+from routegen.operations.control.rehearsal import rehearse, rehearse_jobs
 from routegen.operations.host import notify_systemd
 from routegen.operations.plugin import protocol
 from routegen.operations.plugin.server import PluginServer
@@ -33,6 +33,8 @@ def serve(
     audit_interval: float = 60.0,
     hold: float = 300.0,
     prune: bool = False,
+    jobs_command: str | None = None,
+    jobs_interval: float = 1.0,
 ) -> Generator[Event, None, None]:
     """Be OpenSM's routing engine: answer its plugin with proved tables, without end.
 
@@ -51,6 +53,10 @@ def serve(
         Seconds that a cable which keeps dropping must stay up before it is used again.
     prune : bool
         Drop the routes of absent hosts.
+    jobs_command : str, optional
+        A shell command that prints the jobs that run, such as ``squeue --json``. The tables are fitted to each new one.
+    jobs_interval : float
+        Seconds between its runs. Touching ``control/jobs-changed`` in the folder runs it at once.
 
     Yields
     ------
@@ -72,11 +78,18 @@ def serve(
     >>> events.close()
     """
     with controlling(folder), PluginServer() as server:
-        journal = Journal(folder, "serve", Policy(hold=hold, prune=prune), server.wake)
+        journal = Journal(
+            folder,
+            "serve",
+            Policy(hold=hold, prune=prune, jobs_command=jobs_command, jobs_interval=jobs_interval),
+            server.wake,
+        )
         server.callback(journal.close)
         journal.snapshot.opensm = False
         journal.tend()
         rehearse()
+        if jobs_command:
+            rehearse_jobs()
         server.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_GIL_INTERVAL)
         server.listen(Path(folder))

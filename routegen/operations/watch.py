@@ -18,6 +18,7 @@ from routegen.analysis.verdict import Finding
 from routegen.analysis.walk import undelivered_rows
 from routegen.bundle import layout
 from routegen.bundle.in_service import BundleInService
+from routegen.bundle.jobs import jobs_in
 from routegen.bundle.manifest import Report
 from routegen.fabric import Fabric
 from routegen.formats.fabrics import read_fabric
@@ -27,7 +28,7 @@ from routegen.operations.control.audit import Audit
 from routegen.operations.control.controller import Decision, Policy, trunk_changes
 from routegen.operations.control.files import Event, control_folder, controlling
 from routegen.operations.control.journal import Journal
-from routegen.operations.control.rehearsal import rehearse
+from routegen.operations.control.rehearsal import rehearse, rehearse_jobs
 from routegen.operations.host import reload_command
 from routegen.operations.loading import Loading
 from routegen.operations.sightings import Sightings, is_same_fabric
@@ -45,7 +46,7 @@ _IDLE = 0.25  # seconds between looks at the drains
 _PATIENCE = 3.0  # seconds that an event waits for better tables, so that one change is told of once
 # Each step costs a sweep. While routes are broken, a short withdrawal is better than many more steps.
 _MOST_STEPS_TO_RESTORE = 4
-_rehearse_once = cache(rehearse)
+_rehearse_once, _rehearse_jobs_once = cache(rehearse), cache(rehearse_jobs)
 
 
 def watch(
@@ -63,6 +64,8 @@ def watch(
     safe_only: bool = False,
     subnet_list: Source | None = None,
     audit_interval: float = 60.0,
+    jobs_command: str | None = None,
+    jobs_interval: float = 1.0,
     once: bool = False,
 ) -> Generator[Event, None, None]:
     """Repair the bundle that OpenSM runs whenever the fabric has changed, without end.
@@ -93,6 +96,8 @@ def watch(
         OpenSM's ``opensm-subnet.lst``. By default the running OpenSM's own settings say where that is.
     audit_interval : float
         Seconds between audits of what the switches really hold, or 0 for none.
+    jobs_command, jobs_interval
+        As for `serve`. Without a command, the rings of the jobs that the bundle keeps are put right after each repair.
     once : bool
         End when the first poll has been dealt with.
 
@@ -123,7 +128,10 @@ def watch(
     poll = (lambda: read_fabric(file)) if file else (lambda: discovered(str(discover)))
     sightings = Sightings(sweeps, poll, interval, may_be_stale=bool(file))
     policy = Policy(hold=hold, prune=prune, rebalance=rebalance, safe_only=safe_only)
+    policy = replace(policy, jobs_command=jobs_command, jobs_interval=jobs_interval)
     with controlling(bundle), closing(_Watcher(in_service, manager, sightings, policy, audit_interval)) as watcher:
+        if once:
+            watcher.wait_for_scheduler()
         while True:
             watcher.work()
             if not (events := watcher.events(hold_back=once)):
@@ -133,6 +141,8 @@ def watch(
             if once:
                 return
             _rehearse_once()
+            if jobs_command:
+                _rehearse_jobs_once()
 
 
 @dataclass
@@ -168,6 +178,7 @@ class _Watcher:
             self._controller.memory.remember(bundle.routing)
             with suppress(RoutegenError):  # the journal tries again, and reports it
                 self._controller.memory.store()
+        self._controller.jobs.take_over(jobs_in(bundle.report))
         self._audit = Audit(self._journal, None, self._manager.read_back.command, self._audit_interval)
         self._transition: _Transition | None = None
         self._loading = None if is_loaded else self._load(bundle.routing, bundle.routing)
@@ -176,6 +187,10 @@ class _Watcher:
         self._checked: Fabric | None = None  # the controller's fabric when the bundle was last found to be final
         self._is_halted, self._next_tend = False, 0.0
         self._sightings.start_afresh()
+
+    def wait_for_scheduler(self) -> None:
+        if self._journal.scheduler:
+            self._journal.scheduler.has_answered.wait()
 
     def close(self) -> None:
         self._journal.close()
@@ -376,8 +391,8 @@ class _Watcher:
             if not bundle.is_step and is_same_fabric(bundle.routing.fabric, final.fabric):
                 self._checked = final.fabric
                 return
-            tables = replace(final, ports=final.ports.copy())
-            self._staging = tables, Background(lambda: bundle.stage(tables), lambda: None)
+            tables, jobs = replace(final, ports=final.ports.copy()), self._controller.jobs.running
+            self._staging = tables, Background(lambda: bundle.stage(tables, jobs), lambda: None)
 
     def _signal(self) -> None:
         with suppress(RoutegenError):  # OpenSM's next sweep does as well

@@ -20,7 +20,9 @@ def _summary(event: Mapping[str, Any]) -> str:
         plain = {"unchanged": "The tables fit the fabric", "waiting": "The fabric has changed. Polling again"}
         prefix = {"failed": "Failed: ", "refused": "Refused, so the last safe tables stay: "}.get(event["kind"], "")
         return f"{prefix}{printable(plain.get(event['kind'], event['reason']))}."
-    verb = "Restored the routes" if done["purpose"] == "restore" else "Balanced the load"
+    verb = {"restore": "Restored the routes", "jobs": "Loaded routes for jobs"}.get(
+        done["purpose"], "Balanced the load"
+    )
     after = "" if event["outage"] is None else f" after {event['outage']:.3f} s"
     share, steps = done["changed_entries"] / done["entries"], counted(done["safe_steps"], "safe step")
     text = (

@@ -3,22 +3,27 @@
 from pathlib import Path
 
 from routegen.bundle.read import read_bundle
-from routegen.formats import ibdmchk
+from routegen.formats import ibdmchk, slurm_topology
 from routegen.formats.files import Source, protecting_inputs, replace_files
 from routegen.runtime.errors import InputError
 
-EXPORTS = {"ibdmchk": ibdmchk.render}
+EXPORTS = {
+    "ibdmchk": ibdmchk.render,
+    "slurm-topology": slurm_topology.render,
+    "host-order": slurm_topology.render_host_order,
+}
 
 
 def export(bundle: Source, form: str, folder: Source) -> list[Path]:
-    """Write a bundle in another program's format, for a second opinion.
+    """Write a bundle in another program's format.
 
     Parameters
     ----------
     bundle : str or path
         A folder that `compute` wrote.
-    form : {"ibdmchk"}
-        The program that will read the files.
+    form : {"ibdmchk", "slurm-topology", "host-order"}
+        The files for ibdmchk, to get a second opinion; Slurm's topology.conf; or host-order.txt, the hosts in the order
+        in which shifts are free of contention.
     folder : str or path
         Where to write them. It is made if need be.
 
@@ -30,7 +35,7 @@ def export(bundle: Source, form: str, folder: Source) -> list[Path]:
     Raises
     ------
     InputError
-        If the format is unknown or the bundle is damaged.
+        If the format is unknown, or the bundle is damaged or lacks what the format needs.
     OutputError
         If a file cannot be written, or would replace one inside a bundle.
 

@@ -1,9 +1,10 @@
 """What to load into the switches, and when.
 
-The controller works in two stages. While some route or the multicast tree is broken, it *restores* them at once, with
-as few changes as it can. After that it *balances*: a background job works out the best tables for the fabric as it
-is, from those that it had in the nearest earlier state, and the controller asks to be called again to load them.
-Either change goes out as steps, and each step is proved against what the switches hold.
+The controller works in stages. While some route or the multicast tree is broken, it *restores* them at once, with as
+few changes as it can. After that it *balances*: a background thread works out the best tables for the fabric as it is,
+from those that it had in the nearest earlier state, and the controller asks to be called again to load them. Last it
+fits the tables to the *jobs* that run, if it is told of any. Each change goes out as steps, and each step is proved
+against what the switches hold.
 """
 
 import time
@@ -20,6 +21,7 @@ from routegen.cdg.matching import same_tree
 from routegen.engines import route
 from routegen.fabric import Cable, Fabric
 from routegen.operations.control.flaps import Flaps
+from routegen.operations.control.job_routes import JobRoutes
 from routegen.operations.control.memory import Cabling, Memory, cabling_of, same_end_ports
 from routegen.operations.control.usable import Drain, trunks_at, without_spare
 from routegen.rerouting.addresses import with_absent
@@ -40,6 +42,8 @@ class Policy:
     rebalance: bool | None = None  # False moves no working route for the sake of load, and True any that is worth it
     safe_only: bool = False  # withdraw no working route, even if that leaves others broken
     most_steps: int = MOST_STEPS
+    jobs_command: str | None = None  # prints the jobs that run
+    jobs_interval: float = 1.0  # seconds between its runs
     patience: float = 2.5  # seconds to wait for the first tables before quick ones are computed
 
 
@@ -47,7 +51,7 @@ class Policy:
 class Decision:
     """Proved steps, for the LIDs, switches and channels of `Controller.in_force`, which is how they end."""
 
-    purpose: str = ""  # "restore", "balance", or nothing if there are no steps
+    purpose: str = ""  # "restore", "balance", "jobs", or nothing if there are no steps
     steps: Sequence[Step] = ()
     changed_entries: int = 0
     withdrawn_entries: int = 0  # that are gone from one step to the next
@@ -65,7 +69,7 @@ class _Target(NamedTuple):
     recomputed: bool = False
 
 
-class _Job(NamedTuple):
+class _Balancing(NamedTuple):
     fabric: Fabric
     work: Background[Rerouting]
 
@@ -74,7 +78,7 @@ class Controller:
     def __init__(self, memory: Memory, policy: Policy, wake: Callable[[], None]) -> None:
         """`wake` is called, from another thread, when `decide` has better tables to give."""
         self.memory, self.policy, self._wake = memory, policy, wake
-        self.flaps = Flaps(policy.hold)
+        self.flaps, self.jobs = Flaps(policy.hold), JobRoutes(wake)
         self.drains: Sequence[Drain] = ()
         self.refused: dict[Drain, str] = {}
         self.seen: Fabric | None = None
@@ -84,7 +88,7 @@ class Controller:
         self._settled: Cabling | None = None  # the cabling for which they are final
         self._settings: dict[str, str | int | bool] = {}
         self._incremental: IncrementalRepair | None = None
-        self._job: _Job | None = None
+        self._balancing: _Balancing | None = None
         self._overloaded: Cabling | None = None  # the cabling for which a quick repair left the load high
         self._worth_remembering = False
         self._notes: list[str] = []
@@ -98,11 +102,11 @@ class Controller:
     @property
     def is_busy(self) -> bool:
         """Whether better tables are being worked out, or wait to be loaded."""
-        return self._job is not None
+        return self._balancing is not None or self.jobs.is_busy
 
     @property
     def has_tables_ready(self) -> bool:
-        return bool(self._job and self._job.work.outcome.done())
+        return self._balancing.work.outcome.done() if self._balancing else self.jobs.is_ready
 
     def decide(self, seen: Fabric, held: Callable[[Fabric], Routing], *, unknown: bool = False) -> Decision:
         """The steps to load now. Call `follow_up` afterwards.
@@ -116,10 +120,15 @@ class Controller:
             assert self.proof
             if not self.proof.is_whole or (self._settled and not self.routed) or self.proof.credit_loop():
                 return self._decision("restore", self._restored())
-            target = self._balanced()
-            return self._decision("balance", target) if target else Decision(notes=self._notes)
+            if target := self._balanced():
+                return self._decision("balance", target)
+            if fitted := self.jobs.take():
+                self._notes += fitted.notes
+                return self._decision("jobs", self._target(Rerouting(fitted.routing, [], None, False)))
+            return Decision(notes=self._notes)
         except BaseException:
             self.proof = None  # it may be ahead of the switches
+            self.jobs.drop()
             raise
 
     def follow_up(self) -> None:
@@ -135,13 +144,16 @@ class Controller:
                 self.memory.remember(routing)
             self._worth_remembering, self._incremental = False, self._incremental or IncrementalRepair(routing)
         usable = self._usable()
-        if self._job and not np.array_equal(self._job.fabric.channels, usable.channels):
-            self._drop_job()
-        if not self._job and self._settled != cabling_of(usable):
-            self._start_job(usable)
+        if self._balancing and not np.array_equal(self._balancing.fabric.channels, usable.channels):
+            self._drop_balancing()
+        if not self._balancing and self._settled != cabling_of(usable):
+            self._start_balancing(usable)
+        if not self._balancing and self.routed and self.jobs.is_due:
+            self.jobs.start(self._on(self.routed))
 
     def close(self) -> None:
-        self._drop_job()
+        self._drop_balancing()
+        self.jobs.drop()
 
     def _observe(self, seen: Fabric, held: Callable[[Fabric], Routing], unknown: bool) -> None:
         before, self.seen, proof = self.seen, seen, None if unknown else self.proof
@@ -157,6 +169,7 @@ class Controller:
             proof.recable(cabled)
             return
         self.proof = RunningProof(held(cabled))
+        self.jobs.tables_changed(mostly_kept=True)
         self._known, self.routed = self.routed or self._known, None
         self._incremental = None
         if not (proof and self._settled and cabling_of(self._usable()) <= self._settled):
@@ -205,10 +218,10 @@ class Controller:
         nearest = self.memory.nearest(usable)
         if nearest and _has_most_of(nearest.routing.fabric, usable):
             return self._target(_fitted(nearest.routing, usable))
-        if not (self._job and np.array_equal(self._job.fabric.channels, usable.channels)):
-            self._start_job(usable)
-            assert self._job
-            wait([self._job.work.outcome], self.policy.patience)
+        if not (self._balancing and np.array_equal(self._balancing.fabric.channels, usable.channels)):
+            self._start_balancing(usable)
+            assert self._balancing
+            wait([self._balancing.work.outcome], self.policy.patience)
         if best := self._balanced():
             return best
         self._notes.append("These are quick tables. Better ones will follow")
@@ -222,8 +235,9 @@ class Controller:
             self._settled, self._overloaded = (None, cabling) if is_high else (cabling, None)
             self._worth_remembering = True
 
-    def _start_job(self, usable: Fabric) -> None:
-        self._drop_job()
+    def _start_balancing(self, usable: Fabric) -> None:
+        self._drop_balancing()
+        self.jobs.drop()
         nearest, rebalance = self.memory.nearest(usable), self.policy.rebalance
         overloaded = self._overloaded == cabling_of(usable)
         base = nearest.routing if nearest and _has_most_of(nearest.routing.fabric, usable) else None
@@ -235,21 +249,22 @@ class Controller:
                 return Rerouting(route(usable), [], None, True)
             if rebalance is False or (not overloaded and cabling_of(base.fabric) == cabling_of(usable)):
                 return _fitted(base, usable)
-            gained = bool(trunk_changes(base.fabric, usable)[1])
-            return rerouted(base, usable, rebalance=True if overloaded or gained else rebalance)
+            return rerouted(
+                base, usable, rebalance=True if overloaded else rebalance, may_withdraw=not self.policy.safe_only
+            )
 
-        self._job, self._overloaded = _Job(usable, Background(best_tables, self._wake)), None
+        self._balancing, self._overloaded = _Balancing(usable, Background(best_tables, self._wake)), None
 
-    def _drop_job(self) -> None:
-        if self._job:
-            self._job.work.abandon()
-        self._job = None
+    def _drop_balancing(self) -> None:
+        if self._balancing:
+            self._balancing.work.abandon()
+        self._balancing = None
 
     def _balanced(self) -> _Target | None:
-        """The background job's tables, if they are ready and the cables between switches are still the same."""
-        if not self._job or not self.has_tables_ready:
+        """The background thread's tables, if they are ready and the cables between switches are still the same."""
+        if not self._balancing or not self.has_tables_ready:
             return None
-        (fabric, work), usable, self._job = self._job, self._usable(), None
+        (fabric, work), usable, self._balancing = self._balancing, self._usable(), None
         if not np.array_equal(fabric.channels, usable.channels) or fabric.switches != usable.switches:
             return None
         self._settled, self._incremental = cabling_of(fabric), None
@@ -257,7 +272,7 @@ class Controller:
         self._worth_remembering = True
         if same_end_ports(fabric, usable):
             return self._target(best)
-        self.memory.remember(best.routing)  # hosts have come meanwhile, and the next job starts from these
+        self.memory.remember(best.routing)  # hosts have come meanwhile, and the next search starts from these
         self._worth_remembering = False
         return self._target(_fitted(best.routing, usable))
 
@@ -284,6 +299,10 @@ class Controller:
         if not proof.is_whole or (not way.steps and proof.credit_loop()):
             raise RoutingError("the new tables failed their proof, so they were not loaded")
         self.routed, self._settings = target.fabric, target.settings
+        if purpose == "jobs":
+            self._incremental = None
+        elif way.steps:
+            self.jobs.tables_changed(mostly_kept=purpose == "restore" and not target.recomputed)
         figures = changed, way.withdrawn_entries, target.load_over_usual, target.recomputed
         return Decision(purpose if way.steps else "", way.steps, *figures, self._notes)
 
@@ -293,6 +312,9 @@ class Controller:
             if self.policy.safe_only:
                 raise RoutingError("each repair that was found withdraws working routes for a moment")
             return True
+        if purpose == "jobs":
+            self._notes.append("The routes for the jobs were not loaded, as that could have lost packets")
+            return False
         in_use = self.routed or self.in_force.fabric
         new = [
             drain
@@ -327,6 +349,7 @@ def _has_most_of(known: Fabric, fabric: Fabric) -> bool:
 
 def _fitted(routing: Routing, fabric: Fabric) -> Rerouting:
     """The tables with no more changes than this fabric needs."""
-    if cabling_of(routing.fabric) == cabling_of(fabric) and routing.fabric.lmc == fabric.lmc:
+    is_cabled_alike = cabling_of(routing.fabric) == cabling_of(fabric)
+    if is_cabled_alike and routing.fabric.lmc == fabric.lmc and (matching(routing.fabric, fabric) >= 0).all():
         return Rerouting(moved_to(routing, fabric), [], None, False)
     return rerouted(routing, fabric, rebalance=False)

@@ -17,6 +17,7 @@ from routegen.operations.control.controller import Controller, Decision, Policy,
 from routegen.operations.control.files import DrainOrder, Drains, DrainState, Event, FlapRecord, Snapshot
 from routegen.operations.control.memory import Memory, same_end_ports
 from routegen.operations.control.metrics import metrics_text
+from routegen.operations.control.scheduler import Scheduler
 from routegen.operations.control.status import status_of
 from routegen.operations.control.usable import Drain, trunks_at
 from routegen.runtime.errors import InputError, RoutegenError
@@ -49,6 +50,8 @@ class Journal:
         self._described: tuple[object, ...] = ()  # what `snapshot.down` was made from
         self._written, self._written_at = b"", 0.0
         self._read_drains()
+        command = policy.jobs_command
+        self.scheduler = Scheduler(command, policy.jobs_interval, self.folder, wake) if command else None
 
     def record(self, event: Event) -> None:
         """Keep an event for `status` and `new_events`."""
@@ -83,7 +86,8 @@ class Journal:
             if changes or not before:
                 self.record(Event("notice", "No route had to change", changes) if changes else Event("unchanged"))
             return
-        self.snapshot.load_over_usual = decision.load_over_usual
+        if decision.purpose != "jobs":
+            self.snapshot.load_over_usual = decision.load_over_usual
         tables = self.controller.in_force
         repair = {
             "purpose": decision.purpose,
@@ -101,8 +105,11 @@ class Journal:
         self.record(Event("repaired", "", changes, repair, outage=outage))
 
     def tend(self) -> None:
-        """Take up new drains, let the controller follow up, and write what has changed. Call it when idle."""
+        """Take up new drains and jobs, let the controller follow up, and write what has changed. Call it when idle."""
         self._read_drains()
+        if self.scheduler:
+            self.controller.jobs.running = self.scheduler.jobs
+            self.trouble("scheduler", self.scheduler.fault)
         self.controller.follow_up()
         self._store_memory()
         self._describe()
@@ -113,6 +120,8 @@ class Journal:
 
     def close(self) -> None:
         self.controller.close()
+        if self.scheduler:
+            self.scheduler.close()
         if self._storing:
             self._storing.outcome.exception()
         with suppress(RoutegenError):

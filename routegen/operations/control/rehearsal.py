@@ -5,11 +5,15 @@ from threading import Event
 import numpy as np
 
 from routegen.analysis.fabric_changes import moved_to
+from routegen.analysis.job_rates import job_rates
+from routegen.engines import route
 from routegen.fabric import Fabric
 from routegen.fabric.failures import fail, trunks_of
 from routegen.fabric.generate import generate
 from routegen.operations.control.controller import Controller, Policy
 from routegen.operations.control.memory import Memory
+from routegen.rerouting.for_jobs.fitting import fit_to_jobs
+from routegen.routing.jobs import Job, host_names
 from routegen.routing.model import Levels, Routing
 from routegen.runtime.limits import NO_ROUTE
 
@@ -19,6 +23,14 @@ def rehearse() -> None:
         fabric = generate(shape, hosts=2)
         cut = [fabric.with_trunks(trunks_of(fabric)[first::7]) for first in range(2)]
         _play([fabric, cut[0], fabric, cut[1], fail(fabric, switches=1), fabric])
+
+
+def rehearse_jobs() -> None:
+    """A job that starts beside another, on a tree whose cables are too few for their rings."""
+    routing = route(generate("fattree2:6x2", hosts=4))
+    nodes = host_names(routing.fabric)[len(routing.fabric.switches) :]
+    first, second = (Job(str(start), tuple(nodes[start::2][::-1]), ("ring:3", "all-to-all")) for start in range(2))
+    job_rates(fit_to_jobs(routing, [second], fixed=[first], effort=0.001), [first, second])
 
 
 def unrouted(fabric: Fabric) -> Routing:

@@ -31,21 +31,17 @@ from routegen.runtime.threads import stop_if_abandoned
 
 _MOST_COUNTED = 63  # flows of one round on one channel. More cost as much each as the last
 _FACTOR, _EXPOSURE = 0, 1
-K = dict(  # noqa: C408
-    base=4.0,
-    hot=0.3,
-    cold=0.02,
-    change=0.01,
-    detour=0.3,
-    d0=0.5,
-    d1=1.0,
-    dk=2.0,
-    times=2,
-    spread=12.0,
-    most=40,
-    work=1.0,
-)
-_OVERLOAD = 20.0  # the cost of a channel with no headroom, in units of the weight of the rounds that move
+# The base is high, as only a round's worst channel counts. It is lower where its powers would exceed this range.
+_BASE, _LOG_RANGE = 16.0, 20.0
+# The exponents of a round's sum and of its collective's time in the slope of the rate. They would be 1 and 2 for the
+# smoothed maximum, which overstates how hopeless a crowded round is.
+_SUM_DAMPING, _TIME_DAMPING = 0.75, 1.5
+# In units of the weight of the rounds that move.
+_HOT, _COLD, _DETOUR = 1.0, 0.01, 3.0
+_MOST_SWEEPS = 80
+_FEWEST_STRAYS, _MOST_STRAYS = 0.002, 0.5  # the share of searches that may find longer paths. It follows their success
+_WORK_AT_ONCE = 3e7
+_OVERLOAD = 1e5  # the cost of a channel with no headroom, in units of the weight of the rounds that move
 
 
 class Crowding(NamedTuple):
@@ -53,9 +49,9 @@ class Crowding(NamedTuple):
 
     others: Floats  # [channel, phase, 2]: the mean of `base ** load`, and how much the rounds there mind its growth
     own: Floats  # like `others`: scratch space for one job's part of it
-    count: Array  # [channel, round]: the flows of the job in hand
+    in_round: Array  # [channel, round]: the flows of the job in hand
     weight: Floats  # by round of any job: what a unit of its sum costs
-    time: Floats  # by round: its smoothed highest load
+    sums: Floats  # by round: how far `base ** load` is above that at line rate, added up over its channels
     kind: Ints  # by channel, the index of its bandwidth
     level: Floats  # [kind, count, 2]: `base ** load`, and the same for a load that is counted from line rate up
     log_base: float
@@ -70,7 +66,7 @@ class Crowding(NamedTuple):
     tried: Ints  # by switch, the last destination for which a move from there was tried
 
 
-def make_crowding(graph: Graph, flows: Flows, width: Floats, base: float, headroom: Floats, hosts: Ints) -> Crowding:
+def _make_crowding(graph: Graph, flows: Flows, width: Floats, base: float, headroom: Floats, hosts: Ints) -> Crowding:
     """With no flows counted. `width` is by channel, in units of a host's bandwidth."""
     widths, kind = np.unique(width, return_inverse=True)
     load = np.minimum(np.arange(_MOST_COUNTED + 2) / widths[:, None], 2 * _MOST_COUNTED)
@@ -102,8 +98,8 @@ class _Prices(NamedTuple):
     def price(self, channel: int, is_shared: bool, limit: float) -> float:
         """What they add to the sums of their own rounds, and to those of other jobs' rounds."""
         at = unsigned(channel)
-        total = self.overload * min(max(self.senders - self.crowding.headroom[at], 0.0), self.senders)
-        others, count, level = self.crowding.others[at], self.crowding.count[at], self.crowding.level
+        total = self.overload * max(self.senders - self.crowding.headroom[at], 0.0)
+        others, count, level = self.crowding.others[at], self.crowding.in_round[at], self.crowding.level
         kind = unsigned(self.crowding.kind[at])
         for index in range(len(self.moving)):
             each = unsigned(self.moving[index])
@@ -148,17 +144,17 @@ def _list_channels(graph: Graph, paths: Paths, flows: Flows, crowding: Crowding,
 
 @kernel
 def _fold(flows: Flows, crowding: Crowding, job: int, channels: int, sign: int) -> None:
-    """Add the job in `crowding.count` to `crowding.others`, or take it out and note its rounds' sums (`sign` -1)."""
+    """Add the job in `crowding.in_round` to `crowding.others`, or take it out and note its rounds' sums (`sign` -1)."""
     first, end = flows.first_round[job], flows.first_round[job + 1]
     share, phase, weight, sums = (
         flows.share[first:end],
         flows.phase[first:end],
         crowding.weight[first:end],
-        crowding.time[first:end],
+        crowding.sums[first:end],
     )
     sums[:] = 0.0
     for channel in crowding.touched[:channels]:
-        own, others, count = crowding.own[channel], crowding.others[channel], crowding.count[channel]
+        own, others, count = crowding.own[channel], crowding.others[channel], crowding.in_round[channel]
         level = crowding.level[crowding.kind[channel]]
         for each in range(end - first):
             flows_there = unsigned(min(count[each], _MOST_COUNTED))
@@ -175,16 +171,16 @@ def _fold(flows: Flows, crowding: Crowding, job: int, channels: int, sign: int) 
 
 
 @helper
-def _weigh_rounds(flows: Flows, crowding: Crowding, job: int, damping: tuple) -> None:
+def _weigh_rounds(flows: Flows, crowding: Crowding, job: int) -> None:
     """From the sums that `_fold` left, the slope of the job's rate in each. A round that is slow anyway weighs less."""
     first = flows.first_round[job]
     while first < flows.first_round[job + 1]:
         end, mean_time = first, 0.0
         while end < flows.first_round[job + 1] and flows.phase[end] == flows.phase[first]:
-            mean_time += flows.share[end] * (1 + np.log1p(max(crowding.time[end], 0.0)) / crowding.log_base)
+            mean_time += flows.share[end] * (1 + np.log1p(max(crowding.sums[end], 0.0)) / crowding.log_base)
             end += 1
         for each in range(first, end):
-            slope = flows.share[each] / ((1 + max(crowding.time[each], 0.0)) ** damping[0] * mean_time ** damping[1])
+            slope = flows.share[each] / ((1 + max(crowding.sums[each], 0.0)) ** _SUM_DAMPING * mean_time**_TIME_DAMPING)
             crowding.weight[each] = flows.worth[each] * slope
         first = end
 
@@ -199,7 +195,7 @@ def _shift(
         paths.carried[at] += sources
         crowding.headroom[channel] -= senders
         for each in moving:
-            crowding.count[unsigned(channel), unsigned(each)] += 1 if sources > 0 else -1
+            crowding.in_round[unsigned(channel), unsigned(each)] += 1 if sources > 0 else -1
         at = wide(graph.dst[channel])
 
 
@@ -232,15 +228,12 @@ def _improve_target(
     turns: AcyclicTurns,
     flows: Flows,
     crowding: Crowding,
-    terms: Terms,
+    noise: float,
     job: int,
     target: int,
-) -> int:
-    """Try a new path from each switch where flows to one LID start or merge, and count those taken.
-
-    `terms` are in units of the weight of the rounds that move.
-    """
-    row, first, moves = wide(flows.row[target]), flows.first_round[job], 0
+) -> None:
+    """Try a new path from each switch where flows to one LID start or merge."""
+    row, first = wide(flows.row[target]), flows.first_round[job]
     groups, none = range(flows.first_group[target], flows.first_group[target + 1]), crowding.moving[:0]
     for group in groups:
         _shift(graph, paths, crowding, none, row, wide(flows.source[group]), 1, 0)
@@ -257,7 +250,7 @@ def _improve_target(
                     heaviest, total = max(heaviest, weight[each]), total + weight[each]
                 overload = _OVERLOAD * total / senders
                 prices = _Prices(crowding, moving, weight, flows.share[first:], flows.phase[first:], senders, overload)
-                scaled = Terms(terms.change * heaviest, terms.detour * total, terms.noise * heaviest, may_stray)
+                scaled = Terms(0.0, _DETOUR * total, noise * heaviest, may_stray)
                 before = add_work(paths, 0)
                 _shift(graph, paths, crowding, moving, row, at, -sources, -senders)
                 is_moved = reroute(graph, paths, turns, prices, scaled, row, at)
@@ -265,20 +258,19 @@ def _improve_target(
                 add_work(paths, (add_work(paths, 0) - before) * count // 8 + 2 * count + 10)
                 crowding.detours[1] += may_stray
                 crowding.detours[2] += may_stray and is_moved and paths.further[paths.root[row]] > 0
-                moves, is_due = moves + is_moved, False
+                is_due = False
             at, behind = wide(graph.dst[taken(graph, paths, row, at)]), sources
     for group in groups:
         _shift(graph, paths, crowding, none, row, wide(flows.source[group]), -1, 0)
-    return moves
 
 
 @kernel
 def _count_jobs(graph: Graph, paths: Paths, flows: Flows, crowding: Crowding) -> None:
-    """Add all jobs to a new `crowding`, whose weights are still 0."""
+    """Add all jobs to a new `crowding`, whose weights are still 0, and take their part of the headroom."""
     for job in range(len(flows.first_round) - 1):
-        _count_job(graph, paths, flows, crowding.count, job, 1)
-        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), 1)
-        _count_job(graph, paths, flows, crowding.count, job, -1)
+        _count_job(graph, paths, flows, crowding.in_round, job, wide(1))
+        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), wide(1))
+        _count_job(graph, paths, flows, crowding.in_round, job, wide(-1))
     for target in range(len(flows.row)):
         for group in range(flows.first_group[target], flows.first_group[target + 1] if flows.may_move[target] else 0):
             at = wide(flows.source[group])
@@ -294,29 +286,24 @@ def _sweep(
     turns: AcyclicTurns,
     flows: Flows,
     crowding: Crowding,
-    terms: Terms,
+    noise: float,
     jobs: Ints,
-    times: int,
-    damping: float,
-) -> int:
-    """Weigh the rounds of each of `jobs` anew, and go so many `times` over its LIDs that may move. Counts the moves."""
-    moves = 0
+    may_move: bool,
+) -> None:
+    """Weigh the rounds of each of `jobs` anew and, if flows `may_move`, go once over its LIDs."""
     for each in jobs:
         job = wide(each)
         first, targets = flows.first_target[job], flows.first_target[job + 1] - flows.first_target[job]
-        _count_job(graph, paths, flows, crowding.count, job, 1)
-        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), -1)
-        _weigh_rounds(flows, crowding, job, damping)
-        for _ in range(times):
-            crowding.tried[:] = 0
-            start = int(uniform(paths) * targets)
-            for step in range(targets):
-                target = first + (start + step) % targets
-                if flows.may_move[target]:
-                    moves += _improve_target(graph, paths, turns, flows, crowding, terms, job, target)
-        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), 1)
-        _count_job(graph, paths, flows, crowding.count, job, -1)
-    return moves
+        _count_job(graph, paths, flows, crowding.in_round, job, wide(1))
+        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), wide(-1))
+        _weigh_rounds(flows, crowding, job)
+        crowding.tried[:], start = 0, int(uniform(paths) * targets)
+        for step in range(targets if may_move else 0):
+            target = first + (start + step) % targets
+            if flows.may_move[target]:
+                _improve_target(graph, paths, turns, flows, crowding, noise, job, target)
+        _fold(flows, crowding, job, _list_channels(graph, paths, flows, crowding, job), wide(1))
+        _count_job(graph, paths, flows, crowding.in_round, job, wide(-1))
 
 
 def anneal(
@@ -330,38 +317,27 @@ def anneal(
         return
 
     def counted(base: float) -> Crowding:
-        crowding = make_crowding(graph, flows, width, base, headroom, hosts)
+        crowding = _make_crowding(graph, flows, width, base, headroom, hosts)
         _count_jobs(graph, paths, flows, crowding)
         return crowding
 
-    def sweep(jobs: Array, times: int, noise: float) -> None:
-        stop_if_abandoned()
-        _sweep(
-            graph,
-            paths,
-            turns,
-            flows,
-            crowding,
-            Terms(K["change"], K["detour"], noise, False),
-            ints(jobs),
-            times,
-            (K["d0"], K["d1"]),
-        )
+    def sweep(jobs: Array, noise: float, *, may_move: bool = True) -> None:
+        """In parts, so that Ctrl-C is answered."""
+        for some in np.array_split(rng.permutation(jobs), min(len(jobs), 1 + int(budget / _WORK_AT_ONCE))):
+            stop_if_abandoned()
+            _sweep(graph, paths, turns, flows, crowding, noise, ints(some), may_move)
 
-    highest = np.log(counted(1.01).others[:, :, _FACTOR].max()) / np.log(1.01)
-    crowding = counted(min(K["base"], np.exp(K["spread"] / max(highest, 1))))
-    sweep(np.unique(flows.job_of_target), 0, 0.0)
+    highest = np.log(counted(1.01).others[:, :, _FACTOR].max()) / np.log(1.01)  # about the highest mean load
+    crowding = counted(min(_BASE, np.exp(_LOG_RANGE / max(highest, 1))))
+    sweep(np.unique(flows.job_of_target), 0.0, may_move=False)
     jobs, start, sweeps = np.unique(flows.job_of_target[flows.may_move]), work_done(paths), 0
-    budget *= K["work"]
-    for step in steps("Routing for jobs", range(K["most"])):
+    for step in steps("Routing for jobs", range(_MOST_SWEEPS)):
         spent = (work_done(paths) - start) / budget
-        if spent > (step + 1) / K["most"] or spent * (1 + 1 / max(sweeps, 1)) > 1:
+        if spent > step / _MOST_SWEEPS or spent * (1 + 1 / max(sweeps, 1)) > 1:
             continue
         _, tried, took = crowding.detours
-        crowding.detours[:] = np.clip(K["dk"] * (took + 1) / (tried + 100), 0.002, 0.5), tried / 2, took / 2
-        sweeps += 1
-        for some in np.array_split(rng.permutation(jobs), min(len(jobs), int(budget / 3e7)) or 1):
-            sweep(some, K["times"] if sweeps > 1 else 1, K["hot"] * (K["cold"] / K["hot"]) ** (step / K["most"]))
+        share = np.clip(2 * (took + 1) / (tried + 100), _FEWEST_STRAYS, _MOST_STRAYS)
+        crowding.detours[:], sweeps = (share, tried / 2, took / 2), sweeps + 1
+        sweep(jobs, _HOT * (_COLD / _HOT) ** (step / _MOST_SWEEPS))
     crowding.detours[0] = 0
-    sweep(jobs, 1, 0.0)
-    K["info"] = sweeps
+    sweep(jobs, 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from routegen.rerouting.for_jobs.flows import Flows, Phase
 from routegen.rerouting.for_jobs.stage import Stage
-from routegen.routing.collectives import ALL_TO_ALL, Round
+from routegen.routing.collectives import ALL_TO_ALL, COLLECTIVES, Round
 from routegen.routing.demand import Traffic
 from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
@@ -23,12 +23,18 @@ _MOSTLY = 0.9  # of the entries at hosts' switches: traffic that uses more leave
 
 
 def fit_to_jobs(
-    routing: Routing, new: Sequence[Job], kept: Sequence[Job] = (), fixed: Sequence[Job] = (), seed: int = 1
+    routing: Routing,
+    new: Sequence[Job],
+    kept: Sequence[Job] = (),
+    fixed: Sequence[Job] = (),
+    seed: int = 1,
+    effort: float = 1.0,
 ) -> Routing:
     """Tables that differ from these only in the rows of the jobs' LIDs, and are safe to load straight over them.
 
     `new` jobs are routed for all their collectives. `kept` ones were so before, and only have their rings put right.
     The rows of `fixed` ones do not change, and their rings get no slower. Nodes that the fabric lacks are left out.
+    `effort` is a factor on the time that the search takes.
     """
     if routing.lanes > 1 or routing.multicast is None:
         raise InputError("routing for jobs needs tables on one lane, with a multicast tree that routegen has chosen")
@@ -53,7 +59,7 @@ def fit_to_jobs(
     def has_rings(phase: int) -> bool:
         return any(each.kind == "ring" for job, _ in listed for each in job.collectives[phase : phase + 1])
 
-    budget = _LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size
+    budget = effort * (_LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size)
     rings = [stage.rings(ring_flows(phase)) for phase in takewhile(has_rings, count())]
     before = [each.slowdowns() for each in rings]
     everything = stage.flows(_phases(listed))
@@ -79,11 +85,12 @@ def _phases(listed: Sequence[tuple[Job, Ints]]) -> list[list[Phase]]:
     pairs = np.array([ports.size * len(ports) * (ALL_TO_ALL in job.collectives) for job, ports in listed])
     order, is_small = np.argsort(pairs, kind="stable"), np.zeros(len(pairs), np.bool_)
     is_small[order] = np.cumsum(pairs[order]) <= _LEAST_FLOWS + _FLOWS_PER_PORT * sum(each.size for _, each in listed)
-    phases = range(max(len(job.collectives) for job, _ in listed))
+    # A job's last collective is repeated for the usual phases only, so one long declaration costs the others nothing.
+    phases = min(max(len(job.collectives) for job, _ in listed), len(COLLECTIVES))
     return [
         [
             Phase(phase, ports.size * _WORTH[collective.kind], collective.rounds(ports))
-            for phase, collective in enumerate(map(job.in_phase, phases))
+            for phase, collective in enumerate(map(job.in_phase, range(max(phases, len(job.collectives)))))
             if collective != ALL_TO_ALL or (small and len(ports) <= MOST_RANKS)
         ]
         for (job, ports), small in zip(listed, is_small, strict=True)

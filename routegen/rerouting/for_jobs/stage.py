@@ -28,7 +28,7 @@ from routegen.runtime.threads import slices, stop_if_abandoned
 # Loads under all-to-all of all hosts, as multiples of the highest one of tables that know no jobs.
 _MOST_LOAD = 1.2  # that the entries of jobs may bring, since no other entry can make up for those
 _EVEN_ENOUGH = 1.03
-_BALANCING_ROUNDS, _LEAST_PROGRESS = 8, 0.99
+_BALANCING_ROUNDS, _LEAST_PROGRESS = 10, 0.995
 _ENTRY_COST = 0.002  # as in a repair, but lower, as only the jobs' own LIDs change
 
 
@@ -64,7 +64,7 @@ class Stage:
         return collect(jobs, self._routing.fabric.endpoints.switch, self._row, self._is_fixed)
 
     def anneal(self, flows: Flows, budget: float) -> None:
-        most = max(_MOST_LOAD * self._plain_load, self._load_at_start) / self._problem.inverse_bandwidth
+        most = _MOST_LOAD * self._plain_load / self._problem.inverse_bandwidth
         anneal(
             self._network, flows, most - self._usage.load[0], self._routing.fabric.hosts_by_switch, budget, self._rng
         )
@@ -110,7 +110,7 @@ class Stage:
         noted = {"load_without_jobs": round(self._plain_load)} if was_even else {}
         if usual := float(self._routing.settings.get("usual_load", 0)):  # a repair is not to undo what jobs need
             noted["usual_load"] = round(max(usual, min(self._highest_load, _MOST_LOAD * self._plain_load)))
-        return replace(self._routing, ports=ports, settings=self._routing.settings | noted)
+        return replace(self._routing, ports=ports, settings=self._routing.settings | noted, host_order=None)
 
     @property
     def _highest_load(self) -> float:
