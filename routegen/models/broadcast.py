@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from routegen.models.binomial_tree import Sender, Tree
 from routegen.models.delays import Delay, queue_wait, residual, wait_if_busy
-from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
+from routegen.models.prediction import Accuracy, Latencies, Overloaded, Prediction, sweep
 from routegen.runtime.errors import InputError
 from routegen.runtime.limits import MAX_MODEL_DIMENSIONS
 from routegen.sim.settings import WORMHOLE_ROUTER, Router
 
 _TOLERANCE, _ROUNDS = 1e-5, 200
+_ACCURACY = Accuracy(expected=(0.05, 0.08, 0.17), worst=(0.06, 0.13, 0.41))
 _FIRST_COPIES = 0.5  # of those relayed: half of a binomial tree's hosts are some relay's first child
 
 
@@ -45,7 +46,8 @@ def model_broadcast(
     Returns
     -------
     Prediction
-        With `saturation`, and `points` that hold both latencies for each load. Its `compared()` adds a simulation.
+        With `saturation`, and `points` that hold both latencies and their `expected_error` for each load. Its
+        `compared()` adds a simulation.
 
     Raises
     ------
@@ -79,7 +81,7 @@ def model_broadcast(
 
     ceiling = 1 / (1 + broadcast * (nodes - 2))
     return Prediction(
-        f"hypercube:{dimensions}", int(nodes), router, float(broadcast), *sweep(latencies, ceiling, loads)
+        f"hypercube:{dimensions}", int(nodes), router, float(broadcast), *sweep(latencies, _ACCURACY, ceiling, loads)
     )
 
 

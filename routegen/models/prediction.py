@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from routegen.sim.settings import Router, checked_loads
 
 _SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7)  # of the saturation point
+ERROR_SHARES = (0.3, 0.5, 0.7)  # of it too: up to where each figure of an `Accuracy` holds
 _HALVINGS = 9
 _IDLE = 1e-4  # of the ceiling: at less, rounding outweighs the waits
 
@@ -20,9 +21,26 @@ class Latencies(NamedTuple):
     broadcast: float | None = None
 
 
+class Accuracy(NamedTuple):
+    """A model's relative errors in latency at the `ERROR_SHARES`, from `benchmarks/model_errors.py`, rounded up."""
+
+    expected: tuple[float, ...]  # nine cases in ten are within it
+    worst: tuple[float, ...]
+
+    def at(self, share: float) -> tuple[float | None, float | None]:
+        """For a load that is this share of the saturation point."""
+        # A default load is rounded, and may lie just past its share.
+        bands = zip(ERROR_SHARES, self.expected, self.worst, strict=True)
+        return next(((expected, worst) for most, expected, worst in bands if share <= 1.005 * most), (None, None))
+
+
 @dataclass(frozen=True)
 class Estimate:
-    """Mean latencies in cycles, at a load in flits per host per cycle. A saturated model gives none."""
+    """Mean latencies in cycles, at a load in flits per host per cycle. A saturated model gives none.
+
+    In trials against the simulator, nine cases in ten were within `expected_error` and all within `worst_error`. Both
+    are `None` near saturation, where the error has no bound.
+    """
 
     offered: float
     saturated: bool
@@ -30,6 +48,8 @@ class Estimate:
     broadcast_latency: float | None
     simulated_latency: float | None = None
     simulated_broadcast_latency: float | None = None
+    expected_error: float | None = None
+    worst_error: float | None = None
 
     @property
     def errors(self) -> Latencies:
@@ -93,7 +113,7 @@ class Prediction:
 
 
 def sweep(
-    model: Callable[[float], Latencies], ceiling: float, loads: float | Iterable[float] | None
+    model: Callable[[float], Latencies], accuracy: Accuracy, ceiling: float, loads: float | Iterable[float] | None
 ) -> tuple[float, tuple[Estimate, ...]]:
     """The saturation point, which lies below `ceiling`, and an estimate at each load."""
 
@@ -108,4 +128,9 @@ def sweep(
     while high - low > high / 2**_HALVINGS:
         middle = (low + high) / 2
         low, high = (low, middle) if estimate(middle).saturated else (middle, high)
-    return low, tuple(map(estimate, given or [float(f"{share * low:.3g}") for share in _SWEEP]))
+
+    def with_errors(load: float) -> Estimate:
+        expected, worst = accuracy.at(load / low)
+        return replace(estimate(load), expected_error=expected, worst_error=worst)
+
+    return low, tuple(map(with_errors, given or [float(f"{share * low:.3g}") for share in _SWEEP]))

@@ -12,7 +12,7 @@ import numpy as np
 from routegen.fabric.generate import parse_shape
 from routegen.models.port_net import SOURCE_PACKETS, Build, port_net
 from routegen.models.ports import Port, ports_of
-from routegen.models.prediction import Latencies, Overloaded, Prediction, sweep
+from routegen.models.prediction import Accuracy, Latencies, Overloaded, Prediction, sweep
 from routegen.models.steady_state import SteadyState, solve
 from routegen.runtime.arrays import Floats
 from routegen.runtime.errors import InputError
@@ -20,6 +20,7 @@ from routegen.runtime.limits import MAX_MODEL_DIMENSIONS, MAX_MODEL_PACKETS, MAX
 from routegen.sim.settings import Router
 
 _TOLERANCE, _ROUNDS = 2e-3, 200
+_ACCURACY = Accuracy(expected=(0.03, 0.05, 0.10), worst=(0.03, 0.07, 0.16))
 
 
 def model_router(
@@ -41,7 +42,8 @@ def model_router(
     Returns
     -------
     Prediction
-        With `saturation`, and `points` that hold a latency for each load. Its `compared()` adds a simulation.
+        With `saturation`, and `points` that hold a latency and its `expected_error` for each load. Its `compared()`
+        adds a simulation.
 
     Raises
     ------
@@ -65,7 +67,7 @@ def model_router(
     nets = _RouterNets(ports_of(sizes, name == "torus"), router or Router())
     ceiling = 1 / max(sum(port.flows) for port in nets.ports)
     shape = f"{name}:{'x'.join(map(str, sizes))}"
-    return Prediction(shape, math.prod(sizes), nets.router, 0.0, *sweep(nets.latency, ceiling, loads))
+    return Prediction(shape, math.prod(sizes), nets.router, 0.0, *sweep(nets.latency, _ACCURACY, ceiling, loads))
 
 
 class _RouterNets:
@@ -85,8 +87,11 @@ class _RouterNets:
 
         # The cycles for which a packet's room stays taken. If buffers run out within that, it sets the links' pace.
         taken = flits + max(router.credit_round_trip - 1 - spare_flits, 0)
-        self.tick = max(flits, taken / packets)
-        ticks, self.late = divmod(round(taken / self.tick, 9), 1)
+        # An output buffer's credits take a cycle too, which shows if it holds just one packet. No other credits hold
+        # back the link to a host.
+        self.host_tick = flits + (router.output_flits == flits)
+        self.tick = max(self.host_tick, taken / packets)
+        ticks, self.late = divmod(max(round(taken / self.tick, 9), 1), 1)
         self.far = packets + 1 - int(ticks)
         if (self.output or self.far) < 2 and any(port.in_ring for port in ports):
             raise InputError("bubble flow control on a torus needs room for two packets, beyond the credits under way")
@@ -96,7 +101,9 @@ class _RouterNets:
         waits: list[Floats] = []
         held = 0.0  # packets that wait, for each node
         for port in self.ports:
-            state = self._settle(port, rate, waits)
+            pace = 1 if port.turns else self.host_tick / self.tick
+            state = self._settle(port, rate * pace, waits)
+            waits[-1] *= pace
             held += port.per_node * (state.tokens("queued") + state.tokens("far"))
 
         # Room for three keeps the far FIFO supplied. With more, packets would only wait there and not at their host.

@@ -31,6 +31,7 @@ def _cells(point: Estimate) -> list[tuple[str, str]]:
         ("Broadcast", cell(point.broadcast_latency, ",.1f")),
         ("Simulated", cell(point.simulated_broadcast_latency, ",.1f")),
         ("Error", cell(point.errors.broadcast, "+.1%")),
+        ("Expect", "" if point.saturated else f"±{point.expected_error:.0%}" if point.expected_error else "any error"),
     ]
 
 
@@ -42,6 +43,8 @@ def prediction_lines(prediction: Prediction) -> Iterator[str]:
     )
     yield from aligned(list(zip(*(column for column in columns if any(column[1:])), strict=True)))
     yield f"\nThe model saturates at {prediction.saturation:.3g}."
+    if worst := max(point.worst_error or 0 for point in prediction.points):
+        yield f"In trials, nine cases in ten were within the expected error, and the worst was off by {worst:.0%}."
     if prediction.max_error is not None:
         yield f"It differs from {prediction.cycles:,} simulated cycles by at most {prediction.max_error:.1%}."
 

@@ -33,7 +33,8 @@ def test_the_table_and_the_plot(cli, tmp_path):
         "model", "router", "Torus:4x4", "--output-flits", 16, "--load", 0.2, 1, "--compare", "--plot", "p.svg"
     ).stdout
     assert out.startswith("torus:4x4, output-buffered, 8-flit packets")
-    assert re.search(r"Offered +Latency +Simulated +Error\n +0.2 +2\d\.\d +2\d\.\d +[-+]\d\.\d%\n +1 +saturated", out)
+    assert re.search(r"Offered +Latency +Simulated +Error +Expect\n", out)
+    assert re.search(r"\n +0.2 +2\d\.\d +2\d\.\d +[-+]\d\.\d% +±3%\n +1 +saturated", out)
     assert ">simulated<" in (tmp_path / "p.svg").read_text()
 
 

@@ -60,6 +60,20 @@ def test_it_is_within_a_tenth_of_simulation(shape, output):
     assert [run.saturated for run in runs] == [False, True]
 
 
+def test_an_output_buffer_of_one_packet_idles_a_cycle_after_each():
+    router = Router(packet_flits=4, output_flits=4)
+    (flooded,) = routegen.simulate("mesh:2", loads=1, router=router).points
+    assert routegen.model_router("mesh:2", 0.1, router=router).saturation == pytest.approx(flooded.accepted, abs=0.01)
+    assert flooded.accepted == pytest.approx(4 / 5, abs=0.01)
+
+
+def test_each_estimate_states_its_error_but_not_near_saturation():
+    prediction = routegen.model_router("mesh:3", router=Router(packet_flits=4, output_flits=4)).compared(cycles=100_000)
+    assert all(abs(point.errors.unicast) <= point.expected_error <= point.worst_error for point in prediction.points)
+    (point,) = routegen.model_router("mesh:2", 0.9).points
+    assert point.latency and point.expected_error is point.worst_error is None
+
+
 def test_more_room_saturates_later():
     routers = Router(buffer_flits=16), Router(buffer_flits=20), Router(), Router(output_flits=32)
     saturations = [routegen.model_router("torus:8", 0.1, router=router).saturation for router in routers]
