@@ -89,7 +89,7 @@ def _cost_of_detour(graph: Graph, state: _State, first: int, most_hops: int) -> 
                 is_child = out[graph.dst[away]] == entering
                 if is_child and state.illegal[graph.turn[entering] + first] & state.lanes[graph.dst[away]]:
                     return np.inf
-            return cost
+            return float(cost)
         if graph.dst[channel] == switch or state.illegal[graph.turn[channel] + onward] & state.lanes[switch]:
             break
         channel = onward

@@ -1,5 +1,6 @@
 """Lower bounds on the highest load of any routing, with or without deadlock, and even with flows split at will."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ def lower_bound(graph: Graph, inverse_bandwidth: Floats, demand: Demand, hops: f
     if not hops:
         return Bound(0.0, "no traffic between switches")
     capacity, best = 1 / inverse_bandwidth, Bound(0.0, "")
-    methods = {
+    methods: dict[str, Callable[[], float]] = {
         "a switch's own cables": lambda: float(own_cables(graph, capacity, demand).max()),
         "mean load of shortest paths": lambda: hops / float(capacity.sum()),
         "a cut round a set of switches": lambda: sparsest_cut(graph, capacity, demand),

@@ -60,12 +60,12 @@ def own_cables(graph: Graph, capacity: Floats, demand: Demand) -> Floats:
 
 def sparsest_cut(graph: Graph, capacity: Floats, demand: Demand) -> float:
     """The traffic into the best set that is found, per unit of the capacity into it. `capacity` is by channel."""
-    switches, bandwidth = graph.switches, np.bincount(graph.src, capacity)
+    switches, bandwidth = graph.switches, np.asarray(np.bincount(graph.src, capacity), np.float64)
     pressure, heap = own_cables(graph, capacity, demand), make_heap(graph.channels)
     seeds = int(np.clip(_STEPS / (graph.channels + 2 * demand.sent.size), *_SEEDS))
     # The next seed is the switch that joined the earlier sets latest, and of those the one with the busiest cables.
     lateness, found = np.where(pressure > 0, float(switches), -1), {}
-    for _ in range(min(seeds, np.count_nonzero(pressure > 0))):
+    for _ in range(min(seeds, int(np.count_nonzero(pressure > 0)))):
         seed = int((lateness + pressure / (2 * pressure.max())).argmax())
         order, boundary = np.empty(switches, np.int32), np.empty(switches)
         _grow(graph, capacity, bandwidth, seed, np.zeros(switches), heap, order, boundary)

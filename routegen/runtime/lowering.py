@@ -9,10 +9,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
-from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.datamodel import default_manager, models
+from numba.core.types.containers import NamedTuple
 
 
 class _PassedWhole(models.TupleModel):  # type: ignore[misc]
@@ -32,7 +32,7 @@ def _tuple_model(manager: Any, kind: Any) -> Any:
     return (_PassedWhole if is_ours else models.TupleModel)(manager, kind)
 
 
-default_manager.register(types.NamedTuple, _tuple_model)
+default_manager.register(NamedTuple, _tuple_model)
 
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
