@@ -92,7 +92,8 @@ class Loading:
         self._signal_fault, self._next_signal = "", time.time() + max(self._manager.read_back.settle, _RETRY)
         if not self._signalled:
             self._signalled = time.time()
-            self._next_read = self._signalled + _SWEEP * self._sweeps.are_in_sight
+            # A read-back before the sweep has ended would only slow that down.
+            self._next_read = self._signalled + min(self._manager.read_back.settle, _RETRY) * self._sweeps.are_in_sight
 
     def _conclude(self, reading: Background[str]) -> None:
         error, self._reading = reading.outcome.exception(), None

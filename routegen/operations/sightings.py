@@ -55,10 +55,18 @@ class Sightings:
             self._poll_ended = self._overruled_at = None
         if self._polling and self._polling.outcome.done():
             return self._conclude(self._polling, installed)
-        pause = self._interval if is_idle or not self.seen else max(self._interval, _BUSY_INTERVAL)
-        if may_poll and not self._polling and (not self._poll_ended or time.monotonic() >= self._poll_ended + pause):
+        if may_poll and not self._polling and self._is_poll_due(is_idle):
             self._polling, self._overtaken = Background(self._intact_poll, lambda: None), False
         return None
+
+    def _is_poll_due(self, is_idle: bool) -> bool:
+        """During a repair, a poll would compete with OpenSM's sweeps, which tell as much."""
+        if not self._poll_ended:
+            return True
+        if is_idle or not self.seen:
+            return time.monotonic() >= self._poll_ended + self._interval
+        pause = max(self._interval, _BUSY_INTERVAL)
+        return time.monotonic() >= self._poll_ended + pause and not self.sweeps.since(time.time() - pause)
 
     def _intact_poll(self) -> Fabric:
         fabric = self._poll()

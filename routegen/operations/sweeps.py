@@ -101,7 +101,9 @@ def completed(listed: Fabric, known: Sequence[Fabric]) -> Fabric:
 
     The list shows no LMC and no VLs, and an OpenSM prints the rates that it does not know as lower ones.
     """
-    first, same_port, nodes, links = known[0], {}, dict(listed.nodes), {}
+    first, nodes = known[0], dict(listed.nodes)
+    same_port: dict[int, Port] = {}
+    links: dict[tuple[Port, Port], Link] = {}
     if cause := lmc_mismatch(listed, first):
         raise InputError(f"{cause}. That takes a new `compute` and a restart of OpenSM", listed.source)
     for fabric in reversed(known):

@@ -407,7 +407,7 @@ class _Watcher:
                 self._journal.write_status()
             return
         with self._attempt("routing"):
-            self._journal.tend()
+            self._journal.tend(has_work_left=not self._is_at_rest)
         if self._audit.found_difference():
             self._signal()
 

@@ -17,6 +17,7 @@ from routegen.analysis.transition import transition_cycle
 from routegen.fabric import Address
 from routegen.fabric.failures import trunks_of, without
 from routegen.operations.sweeps import Sweeps, completed
+from tests.conftest import ROOT
 from tests.support.fabrics import with_lmc
 
 
@@ -279,4 +280,32 @@ def test_a_switch_is_drained_and_taken_back(watched):
     to_hosts = now.ports[now.fabric.endpoints.lid[now.fabric.hosts]]
     assert not (to_hosts[:, now.graph.src[into_spine]] == now.graph.port[into_spine]).any()
     assert asked(routegen.undrain) == []
+    assert watched.has_first_tables()
+
+
+@pytest.mark.parametrize("name", ["format-1", "released/lmc", "released/moved-switch"])
+def test_a_bundle_of_format_1_is_repaired_into_one_of_today(watching, name):
+    released = ROOT / "tests" / "bundle" / name
+    watched = watching(routegen.read_bundle(released))
+    generation = (watched.bundle / ".current").resolve()
+    for path in list(generation.iterdir()):
+        shutil.copy(released / path.name, path) if (released / path.name).exists() else path.unlink()
+    report = json.loads((released / "report.json").read_text()) | {"install_dir": str(watched.bundle)}
+    (generation / "report.json").write_text(json.dumps(report))
+    cut = without(watched.fabric, trunks_of(watched.fabric)[:1])
+    assert watched.start().see(cut) == "repaired"
+    watched.assert_safe_way(watched.first, cut)
+    assert all((path / "opensm-hop-weights.conf").exists() for path in watched.loaded())
+    watched.see(watched.fabric)
+    assert watched.has_first_tables()
+
+
+def test_virtual_lids_keep_their_routes(watching):
+    whole = routegen.route(routegen.generate("fattree2:8x4")).fabric
+    virtual = {200: int(whole.endpoints.guid[-1])}
+    watched = watching(routegen.route(replace(whole, virtual_lids=virtual)))
+    assert watched.start().see(watched.cut) == "repaired"
+    assert all(routegen.read_bundle(path).fabric.virtual_lids == virtual for path in watched.loaded())
+    assert routegen.verify(watched.installed()).safe
+    watched.see(whole)
     assert watched.has_first_tables()

@@ -104,7 +104,7 @@ class Journal:
         outage = round(seconds, 3) if decision.purpose == "restore" and before else None
         self.record(Event("repaired", "", changes, repair, outage=outage))
 
-    def tend(self) -> None:
+    def tend(self, *, has_work_left: bool = False) -> None:
         """Take up new drains and jobs, let the controller follow up, and write what has changed. Call it when idle."""
         self._read_drains()
         if self.scheduler:
@@ -113,6 +113,7 @@ class Journal:
         self.controller.follow_up()
         self._store_memory()
         self._describe()
+        self.snapshot.settled &= not has_work_left
         try:
             self.write_status()
         except RoutegenError as error:
