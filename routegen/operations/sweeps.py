@@ -29,6 +29,7 @@ class Sweeps:
         self._next_search = 0.0
         self._stamp = self._read_stamp = self._stamp_now()
         self._text: bytes | None = None
+        self._listed: tuple[Fabric, set[str]] | None = None  # with the lines of its list
         self._broken_at: float | None = None
         self._ends: deque[float] = deque(maxlen=8)  # of the last sweeps, in seconds since 1970
         self._find_process()
@@ -64,15 +65,26 @@ class Sweeps:
             if self._stamp_now() != self._stamp:
                 return None
             if text != self._text:
-                fabric = subnet_list.parse_whole(text.decode(errors="backslashreplace").split("\n"), str(self.path))
+                fabric = self._parse(lines := text.decode(errors="backslashreplace").split("\n"))
                 if fabric.switch_index.keys().isdisjoint(known.switch_index):
                     return None  # the managers of a host's other ports write to the same file
+                self._listed = fabric, set(lines)
         except (OSError, InputError):
             self._broken_at = time.monotonic()
             return None
         self._text = text
         self._ends.append(self._stamp[0] / 1e9)
         return fabric
+
+    def _parse(self, lines: list[str]) -> Fabric:
+        """If the list has only lost cables between switches, their lines alone are parsed."""
+        if self._listed and (now := set(lines)) < self._listed[1]:
+            fabric, earlier = self._listed
+            lost = subnet_list.parse_whole([*(earlier - now), ""], str(self.path))
+            rest = fabric.with_trunks([cable for cable in fabric.cables if cable.a in lost.far_end])
+            if len(lost.switches) == len(lost.nodes) and len(set(rest.channels.src.tolist())) == len(rest.switches):
+                return rest
+        return subnet_list.parse_whole(lines, str(self.path))
 
     def _stamp_now(self) -> tuple[int, int, int] | None:
         with suppress(OSError):

@@ -247,6 +247,13 @@ def test_only_a_whole_list_of_this_fabric_counts(tmp_path):
     found = completed(shown(text), [whole])
     assert (found.nodes, found.cables, found.lmc, fabric_changes(cut, found)) == (cut.nodes, cut.cables, 1, {})
     assert completed(shown(subnet_list(whole)), [cut]).cables == whole.cables
+    # Now that it has a list to compare with, which makes lost cables quick to read.
+    text = subnet_list(whole)
+    assert not any(shown(text[: at + 1]) for at, letter in enumerate(text[:-1]) if letter == "\n")
+    spine = whole.switches[int(whole.hosts_by_switch.argmin())].guid
+    for less in (cut, without(cut, switches=[spine])):
+        found = completed(shown(subnet_list(less)), [whole])
+        assert (found.nodes, found.cables) == (less.nodes, less.cables)
 
 
 def test_one_watcher_per_bundle_and_it_goes_on_from_a_replacement(watched):
