@@ -117,7 +117,8 @@ def method(study: Study) -> Iterator[str]:
     )
     yield f"Loads are {LOAD_UNIT}. Uniform traffic has one flow for each pair of hosts."
     if conditions.simulate:
-        yield switch_sentence() + " A run that deadlocks counts as saturating at 0."
+        yield switch_sentence()
+        yield from [f"Each run measures {conditions.cycles:,} cycles."] if conditions.cycles else ()
 
 
 def study_lines(study: Study) -> Iterator[str]:

@@ -100,6 +100,7 @@ def _caption(what: str, rows: Sequence[Row], key: str) -> str:
         + [f"Points are means over {seeds} seeds, and bars span the lowest to the highest."] * (seeds > 1)
         + ["At a hollow point, some tables were refused or not proved free of deadlock."]
         * any(row.status != "safe" for row in rows)
+        + ["A run that deadlocked counts as 0."] * (key == "saturation" and any(row.deadlock for row in rows))
         + ["No routing can go below the grey line."] * (key == "max_load")
     )
 
@@ -143,6 +144,8 @@ def _figure(panels: Sequence[_Panel], styles: Styles) -> Figure:
             (_against_rate if has_rates else _side_by_side)(axes, panel, some)
             _scale(axes, "y" if has_rates else "x", panel, labelled=not (has_rates and panel.title and column))
             axes.tick_params(width=0.6, length=2.5, labelleft=has_rates or not column)
+            if layer % len(layers) < len(layers) - 1:
+                axes.set_xlabel("")
             axes.set_title(": ".join(filter(None, (panel.title, heading))))
             axes.grid(color="0.92", linewidth=0.5)
             axes.set_axisbelow(True)
@@ -197,7 +200,7 @@ def _against_rate(axes: Axes, panel: _Panel, styles: Styles) -> None:
             mean, bars, safe = _points(engines[name], panel.column)
             x, layer = rates + room * ((at + 0.5) / len(styles) - 0.5), 3 - at / len(styles)
             axes.errorbar(x, mean, bars, fmt="none", ecolor=style["color"], elinewidth=0.5, alpha=0.7)
-            axes.plot(x, mean, **style, markerfacecolor="white", zorder=layer)
+            axes.plot(x, mean, **style, markerfacecolor="white", zorder=layer, clip_on=False)
             axes.plot(x[safe], mean[safe], **style | {"linestyle": "none"}, zorder=layer)
     if panel.column == "max_load":
         axes.plot(rates, _points(panel.rows, "lower_bound")[0], color="0.75", linewidth=2, zorder=1)
