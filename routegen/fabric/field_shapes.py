@@ -24,10 +24,10 @@ def _prime_power(order: int) -> tuple[int, int] | None:
 
 
 def _field(prime: int, degree: int) -> _Field:
-    from flint import fq_default_ctx
+    from flint import fmpz_poly, fq_default_ctx
 
     field = fq_default_ctx(prime, degree)
-    elements = [field(list(digits[::-1])) for digits in each_place(*[prime] * degree)]
+    elements = [field(fmpz_poly(list(digits[::-1]))) for digits in each_place(*[prime] * degree)]
     number = {element: at for at, element in enumerate(elements)}
     orbits = ([number[base**power] for power in range(len(elements) - 1)] for base in elements[1:])
     return _Field(

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any, NamedTuple
@@ -76,7 +76,7 @@ def findings(rows: Sequence[Row]) -> Iterator[str]:
         yield sentence + (f" Told the traffic, {DEFAULT_ENGINE} has {told / lowest:.2f} times as much." if told else "")
 
 
-def _cell(spread: Spread | None, form: Any) -> str:
+def _cell(spread: Spread | None, form: Callable[[float], str]) -> str:
     if not spread:
         return "-"
     least, most = form(spread.least), form(spread.most)

@@ -24,7 +24,7 @@ _WIDTH, _PANEL_HEIGHT, _ACROSS = 7.0, 2.1, 3  # inches, inches, and panels
 _WIDEST_LINEAR = 8  # the highest value over the lowest, past which a linear axis would flatten the good routings
 _MOST_LINES = 9  # in a panel, past which OpenSM's engines get a row of panels to themselves
 _DODGE = 0.3  # of the closest two rates: the room over which the engines' bars stand side by side
-_PAPER = {"font.size": 8, "axes.titlesize": 8, "axes.linewidth": 0.6, "text.parse_math": False}
+_PAPER: Any = {"font.size": 8, "axes.titlesize": 8, "axes.linewidth": 0.6, "text.parse_math": False}
 _SAME_METHOD = {"updn": "updown"}
 _USUAL = ("ranked", "dfsssp", "nue", "lash", "updown", "minhop", "dor", "ftree")
 
@@ -201,7 +201,7 @@ def _against_rate(axes: Axes, panel: _Panel, styles: Styles) -> None:
             x, layer = rates + room * ((at + 0.5) / len(styles) - 0.5), 3 - at / len(styles)
             axes.errorbar(x, mean, bars, fmt="none", ecolor=style["color"], elinewidth=0.5, alpha=0.7)
             axes.plot(x, mean, **style, markerfacecolor="white", zorder=layer, clip_on=False)
-            axes.plot(x[safe], mean[safe], **style | {"linestyle": "none"}, zorder=layer)
+            axes.plot(x[safe], mean[safe], **style, zorder=layer)[0].set_linestyle("none")
     if panel.column == "max_load":
         axes.plot(rates, _points(panel.rows, "lower_bound")[0], color="0.75", linewidth=2, zorder=1)
     axes.set_xlabel("Failed cables (%)")
@@ -216,7 +216,7 @@ def _side_by_side(axes: Axes, panel: _Panel, styles: Styles) -> None:
         if name in engines:
             mean, bars, (safe,) = _points(engines[name], panel.column)
             fill = style["color"] if safe else "white"
-            axes.errorbar(mean, [at], xerr=bars, **style | {"markersize": 5}, markerfacecolor=fill, clip_on=False)
+            axes.errorbar(mean, [at], xerr=bars, **style, markerfacecolor=fill, clip_on=False)
     if panel.column == "max_load" and (bound := spread_of(panel.rows, "lower_bound")):
         axes.axvline(bound.mean, color="0.75", linewidth=2, zorder=1)
     axes.set_yticks(range(len(styles)), styles)

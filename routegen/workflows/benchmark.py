@@ -172,7 +172,7 @@ def _blank(fabric: Fabric, traffic: Source, jobs: object, conditions: Conditions
 
 
 def _filled(
-    blank: Comparison, entries: list[Entry], inputs: list[object], conditions: Conditions, fair_buffers: bool = True
+    blank: Comparison, entries: list[Entry], inputs: Sequence[object], conditions: Conditions, fair_buffers: bool = True
 ) -> Comparison:
     entries = [scoring.measured(entry, blank.demand) for entry in steps("Measuring", entries)]
     entries = [

@@ -69,7 +69,7 @@ class Entry:
     @property
     def study_only(self) -> bool:
         """An engine as published, whose SLs differ between the two directions of a pair."""
-        return bool(self.routing and self.routing.study_only and not self.given)
+        return bool(self.routing and self.routing.study_only and self.routing.lanes > 1 and not self.given)
 
     @property
     def froze(self) -> bool:

@@ -84,7 +84,7 @@ def verified(entry: Entry, jobs: Sequence[Job], faults: tuple[Finding, ...] = ()
 
 def measured(entry: Entry, demand: Traffic | None) -> Entry:
     try:
-        return replace(entry, figures=entry.routing and measure(entry.routing, demand))
+        return replace(entry, figures=measure(entry.routing, demand) if entry.routing else None)
     except InputError:  # some host is not reached
         return replace(entry, safe_between_hosts=False)
 

@@ -173,7 +173,7 @@ def study(
                 cases.append(_Case(name, fabric, rate, each, (each.traffic,) if each.traffic else patterns, conditions))
 
     folder = checkpoints.Folder(checkpoint) if checkpoint else None
-    files = [folder and folder.file_for(*case) for case in cases]
+    files = [folder.file_for(*case) if folder else None for case in cases]
     rows, resumed = _run_all(cases, files)
     saved = tuple(filter(None, files))
     return Study(_in_order(rows, patterns), cases[0].conditions, scoring.input_files(inputs), saved, resumed)
