@@ -70,14 +70,18 @@ def cells(entry: Entry) -> Cells:
     return Cells(
         entry.name,
         STATUS_WORDS[entry.status],
-        str(entry.routing.lanes) if entry.routing else _NONE,
+        str(entry.lanes or _NONE),
         amount(figures.max_load) if figures else _NONE,
         f"{figures.gap:,.1%}" if figures else _NONE,
         f"{figures.ebb:.3f}" if figures else _NONE,
         f"{figures.stretch:.3f}" if figures else _NONE,
         "deadlocks" if entry.froze else _NONE if entry.saturation is None else f"{entry.saturation:.3f}",
-        _NONE if entry.seconds is None else f"{entry.seconds:{',.1f' if entry.seconds >= 1 else '.2g'}} s",
+        _NONE if entry.seconds is None else _duration(entry.seconds),
     )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{seconds:.2g} s" if seconds >= 1e-4 else "<0.0001 s"
 
 
 def conclusions(comparison: Comparison) -> Iterator[tuple[bool, str]]:
@@ -133,6 +137,8 @@ def advice(comparison: Comparison) -> Iterator[tuple[str, str]]:
     elif best.options:
         options = best.options.replace("--jobs JOBS", f"--jobs {shlex.quote(printable(jobs_file) or 'JOBS')}")
         yield f"To get the tables of {best.name}:", f"routegen compute {fabric} {options}"
+    elif best.opensm:
+        yield f"OpenSM does best here with its own engine {best.opensm}, so no bundle is needed.", ""
     elif best.given and len(comparison.entries) > 1:
         yield f"No engine that was tried does better than {best.name}, so keep those tables.", ""
     elif best.given and best.figures and best.figures.gap > _BEYOND_NOISE - 1:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -32,7 +33,8 @@ COLOURS += (
     "#bbaadd",
 )
 _MARKERS = "os^DvPX"
-_TEXT_AS_TEXT = {"svg.fonttype": "none", "svg.hashsalt": "routegen", "pdf.fonttype": 42}  # publishers refuse Type 3
+# Publishers refuse the Type 3 fonts that a PDF would get by default.
+_TEXT_AS_TEXT: Any = {"svg.fonttype": "none", "svg.hashsalt": "routegen", "pdf.fonttype": 42}
 # What would make two files of one plot differ.
 _UNDATED: dict[str, dict[str, str | None]] = {
     "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),

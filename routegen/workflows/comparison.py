@@ -67,6 +67,10 @@ class Entry:
         return self.options is None and not self.opensm
 
     @property
+    def lanes(self) -> int | None:
+        return self.routing.lanes if self.routing and not self.not_verified else None
+
+    @property
     def study_only(self) -> bool:
         """An engine as published, whose SLs differ between the two directions of a pair."""
         return bool(self.routing and self.routing.study_only and self.routing.lanes > 1 and not self.given)
@@ -113,7 +117,7 @@ class Entry:
             *(_rounded(self.job_rates.mean.get(each.kind)) if self.job_rates else None for each in COLLECTIVES),
             self.seconds and float(f"{self.seconds:.3g}"),
         ]
-        case = fabric, hosts, rate, failed, seed, traffic, self.name, self.status, self.routing and self.routing.lanes
+        case = fabric, hosts, rate, failed, seed, traffic, self.name, self.status, self.lanes
         return Row._make([*case, *measured, self.reason or self.not_simulated])
 
     def as_json(self) -> dict[str, Any]:
@@ -124,7 +128,7 @@ class Entry:
             "safe": self.safe,
             "status": self.status,
             "reason": self.reason,
-            "lanes": self.routing and self.routing.lanes,
+            "lanes": self.lanes,
             "seconds": self.seconds and round(self.seconds, 4),
             "verdict": self.verdict and self.verdict.as_json() | {"safe": self.safe},
             "figures": self.figures and self.figures.as_json(),

@@ -220,7 +220,7 @@ def _bytes_needed(fabric: Fabric, engines: set[str], simulate: bool) -> int:
     graph, entries = graph_of(fabric), len(fabric.lid_owner) * len(fabric.switches)
     hops = float(hops_from(graph, ints([0])).mean())
     by_entry = 16 + 16 * hops * ("dfsssp" in engines)  # it lists the turns of every path
-    return int(by_entry * entries + 64 * graph.turns + (16 << 10) * len(fabric.cables) * simulate)
+    return int(by_entry * entries + 64 * graph.turns + (4 << 10) * len(fabric.cables) * simulate)
 
 
 def _room_for(cases: Sequence[_Case]) -> int:

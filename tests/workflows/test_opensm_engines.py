@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import routegen
@@ -44,7 +43,10 @@ def test_sls_that_cannot_be_read_are_not_guessed():
     fabric = with_lmc(routegen.generate("torus:7"), 1)
     run = route_with_opensm(fabric, "nue", 8)
     assert "differ between the LIDs" in run.levels_unknown
-    assert (run.routing.ports[np.flatnonzero(fabric.lid_owner >= 0)] < 255).all()
+    found = routegen.benchmark(fabric, engines=[], opensm=True, cycles=200)
+    (row,) = (row for row in found.rows if row.engine == "OpenSM nue")
+    assert (row.status, row.lanes, row.saturation) == ("unverified", None, None)
+    assert row.max_load >= row.lower_bound > 0
 
 
 def test_a_missing_program_is_named_before_any_work(monkeypatch):
