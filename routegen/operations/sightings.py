@@ -40,6 +40,10 @@ class Sightings:
         self._is_from_list = self._overtaken = False
         self._overruled_at: float | None = None  # when a poll last showed what the list did not
 
+    @property
+    def is_polling(self) -> bool:
+        return self._polling is not None
+
     def look(self, installed: Routing, whole: Fabric | None, may_poll: bool, is_idle: bool) -> Sighting | None:
         """Take in a new list or a finished poll, and start a poll if one is due."""
         known = list(filter(None, (self.seen, installed.fabric, whole)))

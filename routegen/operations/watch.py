@@ -163,6 +163,7 @@ class _Watcher:
         self._events: list[Event] = []
         self._faults: dict[str, Event] = {}  # that stand, by what met them
         self._unanswered = False  # a poll has had no event yet
+        self._is_answered_early = False  # the poll under way began before the last event, so it may be out of date
         self._busy_since: float | None = None
         self._start_from(bundle, is_loaded=not (bundle.folder / _UNLOADED).exists())
 
@@ -232,6 +233,7 @@ class _Watcher:
             events.append(replace(standing, time=time.time()))
         if events:
             self._events, self._unanswered, self._busy_since = [], False, None
+            self._is_answered_early = self._sightings.is_polling and self._is_at_rest
             self._tend()
         return events
 
@@ -267,8 +269,9 @@ class _Watcher:
         sightings, whole = self._sightings, self._controller.memory.whole
         may_poll = not self._unanswered or not self._is_at_rest
         if sighting := sightings.look(self._bundle.routing, whole and whole.routing.fabric, may_poll, self._is_at_rest):
-            self._unanswered, self._is_halted = self._unanswered or sighting.is_poll, False
+            self._is_halted = False
             if sighting.is_poll:
+                self._unanswered, self._is_answered_early = self._unanswered or not self._is_answered_early, False
                 self._fault("discovery", sighting.failure)
             if sighting.refusal is not None:
                 self._fault("cabling", sighting.refusal, "refused")
