@@ -7,11 +7,13 @@ import numpy as np
 
 from routegen.cdg import Graph
 from routegen.routing.trees import Trees, Walk, make_walk, sort_tree
-from routegen.runtime.arrays import Array, Bools, Floats, Ints, ints
+from routegen.runtime.arrays import Array, Bytes, Floats, Ints, Singles
 from routegen.runtime.compiled import kernel, unsigned
 from routegen.runtime.threads import slices, spread
 
-_KEPT = 2.0**-6  # the share of a channel's cost that a tree pays if it already uses it
+_AT_ONCE = 128  # trees
+_NOISES = 4096
+_KEPT = np.float32(2.0**-6)  # the share of a channel's cost that a tree pays if it already uses it
 
 
 class Keep(IntEnum):
@@ -22,64 +24,77 @@ class Keep(IntEnum):
     BUSY_SWITCHES = 2  # all that carry a host's flow, legally or not. An idle switch that has no legal path stays too
 
 
-_BUSY = int(Keep.BUSY_SWITCHES)
-
-
 class _Scan(NamedTuple):
-    rising: Ints  # the channels by rank
-    ends: Array  # for each of those, the switches that it leaves and enters, unsigned
-    link_costs: Floats  # and its cost
-    distance: Floats  # by switch, the cost of its cheapest legal path so far
-    records: Ints  # the channels that lowered a distance, in that order
-    unsettled: Bools  # by switch, whether it needs a port of higher rank than a channel that enters it
-    walk: Walk
+    """Several trees are routed at once, one in each column, so that the processor takes them in vectors."""
+
+    ends: Array  # [channel by rising rank, 3]: the switches that it leaves and enters, and its port, unsigned
+    link_costs: Singles  # by channel, in that order
+    noise: Singles  # factors on those, which keep equal paths from all going the same way
+    present: Bytes  # [switch, tree]: the port to keep, or 0
+    moving: Singles  # [switch, tree]: the factor on the cost of any other port
+    distance: Singles  # [switch, tree]: the cost of its cheapest legal path so far
+    lowered: Bytes  # [channel by rising rank, tree]: whether it lowered a distance
+    unsettled: Bytes  # [switch, tree]: whether it needs a port of higher rank than a channel that enters it
 
 
 def route_legally(graph: Graph, rank: Ints, link_costs: Floats, trees: Trees, keep: Keep = Keep.NOTHING) -> None:
     """Give each tree cheap paths on which `rank` only rises. `link_costs` is by channel."""
-    rising = ints(np.argsort(rank))
-    by_rank = rising, np.c_[graph.src[rising], graph.dst[rising]].astype(np.uint16), link_costs[rising]
+    rising = np.argsort(rank)
+    ends, costs = (
+        np.c_[graph.src, graph.dst, graph.port][rising].astype(np.uint16),
+        link_costs[rising].astype(np.float32),
+    )
 
     def route(part: slice) -> None:
-        scratch = np.empty(graph.switches), np.empty(graph.channels + 1, np.int32), np.empty(graph.switches, np.bool_)
-        _route(graph, trees.take(part), _Scan(*by_rank, *scratch, make_walk(graph)), int(keep), part.start)
+        some = trees.take(part)
+        ports, shape = some.ports.T.copy(), some.ports.shape[::-1]
+        moving, distance = np.ones(shape, np.float32), np.full(shape, np.inf, np.float32)
+        distance[some.root, np.arange(len(some.root))] = 0
+        if keep:
+            _add_flows(graph, some, make_walk(graph), moving)
+        if keep == Keep.BUSY_SWITCHES:
+            moving[moving > 1.5] = np.inf
+        noise = 1 + np.random.default_rng(part.start).random(_NOISES + _AT_ONCE, np.float32) / 4
+        marks = np.empty((graph.channels, len(some.root)), np.uint8), np.ones(shape, np.uint8)
+        _route(_Scan(ends, costs, noise, ports * bool(keep), moving, distance, *marks), ports)
+        trees.ports[part] = ports.T
 
-    spread(route, slices(len(trees.root), graph.channels, 1e6))
+    spread(route, slices(len(trees.root), 1, _AT_ONCE))
 
 
 @kernel
-def _route(graph: Graph, trees: Trees, scan: _Scan, keep: int, salt: int) -> None:
-    """Fill `trees.ports`, with two scans of the channels per destination.
+def _add_flows(graph: Graph, trees: Trees, walk: Walk, flows: Singles) -> None:
+    """Add to `flows[switch, tree]` what each switch sends on each tree."""
+    for tree in range(len(trees.root)):
+        sort_tree(graph, trees, tree, walk)
+        for switch in range(len(flows)):
+            flows[switch, tree] += walk.flow[switch]
+
+
+@kernel
+def _route(scan: _Scan, ports: Bytes) -> None:
+    """Fill `ports[switch, tree]`, with two scans of the channels.
 
     By falling rank, note each channel that gives its switch a cheaper legal path than any later one does. By rising
     rank, each switch then takes the first such channel after the last that enters it, as an LFT has but one port.
     """
-    rising, ends, link_costs, distance, records, unsettled, walk = scan
-    least_share = _KEPT if keep else 1.0
-    for destination in range(len(trees.root)):
-        ports, count = trees.ports[destination], 0
-        if keep:
-            sort_tree(graph, trees, destination, walk)
-        for switch in range(len(distance)):
-            distance[switch], unsettled[switch] = np.inf, True
-        distance[trees.root[destination]] = 0.0
-        for position in range(len(rising) - 1, -1, -1):
-            at = unsigned(position)
-            near, beyond = ends[at, 0], distance[ends[at, 1]]
-            if beyond + link_costs[at] * least_share < distance[near]:
-                channel = rising[at]
-                present = keep > 0 and ports[near] == graph.port[channel]
-                if keep == _BUSY and walk.flow[near] > 0.5 and not present:
-                    continue
-                # Noise that differs by destination keeps equal paths from all going the same way.
-                noise = ((channel * 0x9E3779B1 ^ (destination + salt) * 0x85EBCA6B) * 0x2545F491 >> 24) & 1023
-                moved = walk.flow[near] if keep else 0.0
-                cost = link_costs[at] * (_KEPT if present else (1 + moved) * (1 + noise / 4096))
-                if beyond + cost < distance[near]:
-                    distance[near], records[count] = beyond + cost, channel
-                    count += 1
-        for position in range(count - 1, -1, -1):
-            channel = records[position]
-            if unsettled[graph.src[channel]]:
-                ports[graph.src[channel]] = graph.port[channel]
-                unsettled[graph.src[channel]], unsettled[graph.dst[channel]] = False, True
+    ends, link_costs, noise, present, moving, distance, lowered, unsettled = scan
+    trees = range(unsigned(ports.shape[1]))
+    for position in range(len(ends) - 1, -1, -1):
+        at = unsigned(position)
+        near, far, port, cost = ends[at, 0], ends[at, 1], np.uint8(ends[at, 2]), link_costs[at]
+        noises = noise[(position * 0x9E3779B1 >> 16) % _NOISES :]
+        for tree in trees:
+            factor, old = moving[near, tree] * noises[tree], distance[near, tree]
+            new = distance[far, tree] + cost * (_KEPT if present[near, tree] == port else factor)
+            lowered[at, tree], distance[near, tree] = new < old, new if new < old else old
+    for at in range(unsigned(len(ends))):
+        near, far, port = ends[at, 0], ends[at, 1], np.uint8(ends[at, 2])
+        for tree in trees:
+            lowered[at, tree] &= unsettled[near, tree]
+        for tree in trees:
+            ports[near, tree] ^= (ports[near, tree] ^ port) * lowered[at, tree]
+        for tree in trees:
+            unsettled[near, tree] ^= lowered[at, tree]
+        for tree in trees:
+            unsettled[far, tree] |= lowered[at, tree]
