@@ -7,7 +7,7 @@ all that the one below does, so its highest load is never higher.
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import starmap
+from itertools import chain, islice, starmap
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from routegen.engines.ranked.relief import relieve
 from routegen.engines.ranked.results import Bound, Result, best_of
 from routegen.engines.ranked.search import FORBIDDEN, Search
 from routegen.engines.ranked.starts import Start, Starter, Starts
-from routegen.engines.ranked.trial import Effort, flatten, on_mesh, on_tree
+from routegen.engines.ranked.trial import Effort, flattened, on_mesh, on_tree
 from routegen.engines.ranked.trunk_trees import route_on_trunks
 from routegen.progress import steps
 from routegen.runtime.arrays import Bytes
@@ -54,6 +54,7 @@ class Searches:
         self.is_solved = False  # by the formula alone, whose tables are then kept for their contention-free shifts
 
     def fast(self) -> Result:
+        """The formula, if any switch is above the leaves. Then the other trial, unless that came near the bound."""
         if self.hierarchy.level.any():
             trees, order = self.problem.trees(self.endpoints), self.hierarchy.order
             self._choices, load = route_by_formula(self.hierarchy, trees)
@@ -67,41 +68,42 @@ class Searches:
         return best_of(results, _MARGIN * min(each.peak for each in results))
 
     def normal(self, fast: Result) -> Result:
-        results, lowest = [fast], fast.peak
+        """A full search of each kind whose trial is promising."""
+        results = [fast]
         if self.formula and self.formula.is_promising(fast):
-            self.formula = relieved = self._relieved(self.formula.search.copy(), _GOOD, 8)
-            if self.entries > _WORTH_POLISHING and self.bound.allows(relieved.peak, _NEAR):
-                return relieved if relieved.peak <= fast.peak else fast
-            results += self.on_tree(NORMAL, 1)
-            # If new ranks lowered the peak, then others, or a longer negotiation, may lower it further.
-            ranks_matter = results[-1].peak * _NEAR < relieved.peak
-            lowest = min(relieved.peak, results[-1].peak)
-            if (ranks_matter or self.affordable > 1) and not self.bound.allows(lowest, _GOOD):
-                results += self.on_tree(NORMAL._replace(tree_negotiating=8), max(self.affordable, 2), first=1)
-        if not self.mesh and not self.bound.allows(min(lowest, results[-1].peak), _NEAR):
-            results.append(mesh := self.on_mesh(FAST, 1)[0])
-            self.mesh = mesh
+            self.formula = self._relieved(self.formula.search.copy(), _GOOD, 8)
+            if self.entries > _WORTH_POLISHING and self.bound.allows(self.formula.peak, _NEAR):
+                return self.formula if self.formula.peak <= fast.peak else fast
+            results += self._from_formula(self.formula)
+        if not self.mesh and not self.bound.allows(min(each.peak for each in [*results, self.formula or fast]), _NEAR):
+            self.mesh = self.on_mesh(FAST, 1)[0]
+            results.append(self.mesh)
         if self.mesh and self.mesh.is_promising(best_of(results)):
-            results += self.on_mesh(NORMAL, self.affordable)
+            results += (meshes := self.on_mesh(NORMAL, self.affordable))
             # The last illegal turns can cost dearly, by the luck of the multicast tree. Another try has another tree.
-            if best_of(results).peak > _UNLUCKY * min(
-                each.search.negotiated_peak for each in results[-self.affordable :]
-            ):
+            if best_of(results).peak > _UNLUCKY * min(each.search.negotiated_peak for each in meshes):
                 results += self.on_mesh(NORMAL, self.affordable)
-        return self._choose(results, fast.peak)
+        return _choose(results, min(fast.peak, _MARGIN * min(each.peak for each in results)))
 
     def best(self, normal: Result) -> Result:
-        results = []
+        """More and longer searches, and then the lowest peak that costs none of the bandwidth of `normal`."""
+        results = [normal]
         for trial, search in ((self.formula, self.on_tree), (self.mesh, self.on_mesh)):
             results += search(LONG, 3 * self.affordable) if trial and trial.is_promising(normal) else []
-        return best_of([normal, *(each for each in results if each.beats(normal))])
+        leaders = best_of(results), best_of(results, _MARGIN * min(each.peak for each in results))
+        chosen = normal
+        for each in chain(results, *(map(Result, flattened(leader.search)) for leader in dict.fromkeys(leaders))):
+            if (each.peak, -each.bandwidth) < (chosen.peak, -chosen.bandwidth) and each.beats(normal):
+                chosen = each
+        return chosen
 
-    def _choose(self, results: list[Result], ceiling: float) -> Result:
-        """The best result that has nearly the lowest peak. One that is better but for its peak is flattened first."""
-        ceiling = min(ceiling, _MARGIN * min(each.peak for each in results))
-        if (leader := best_of(results)).peak > ceiling:
-            results = [*results, Result(flatten(leader.search.copy(), ceiling))]
-        return best_of(results, ceiling)
+    def _from_formula(self, relieved: Result) -> list[Result]:
+        """If new ranks lower the peak, then other starts and a longer negotiation may lower it further."""
+        (first,) = self.on_tree(NORMAL, 1)
+        is_worth_more = first.peak * _NEAR < relieved.peak or self.affordable > 1
+        if not is_worth_more or self.bound.allows(min(first.peak, relieved.peak), _GOOD):
+            return [first]
+        return [first, *self.on_tree(NORMAL._replace(tree_negotiating=8), max(self.affordable, 2), first=1)]
 
     def _relieved(self, search: Search, factor: float, rounds: int) -> Result:
         """Search round the damage until the highest load is `factor` times the bound, or falls no more."""
@@ -160,6 +162,16 @@ class Searches:
         jobs = list(enumerate(self.rng.spawn(count)))
         searches = spread(lambda job: trial(*job), jobs) if self.affordable > 1 else starmap(trial, jobs)
         return [Result(search) for search in searches if search]
+
+
+def _choose(results: list[Result], ceiling: float) -> Result:
+    """The best result whose peak is within the `ceiling`. One that is better but for its peak is flattened first."""
+    if (leader := best_of(results)).peak > ceiling:
+        results = [
+            *results,
+            *islice((each for each in map(Result, flattened(leader.search)) if each.peak <= ceiling), 1),
+        ]
+    return best_of(results, ceiling)
 
 
 def _varied(effort: Effort, trial: int) -> Effort:

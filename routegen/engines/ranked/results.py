@@ -14,7 +14,6 @@ from routegen.runtime.arrays import Ints, ints
 
 # A highest load that is a fifth lower is worth 1% of effective bisection bandwidth.
 _PEAK_EXPONENT = 0.05
-_FLOWS = 100_000  # drawn to compare two results, which meet the same ones
 _LIKELY_GAIN = 1.05  # in bandwidth, of a full search over its trial
 
 
@@ -26,16 +25,23 @@ class Result:
 
     @cached_property
     def bandwidth(self) -> float:
-        """The effective bisection bandwidth."""
+        """The effective bisection bandwidth, from a small sample."""
+        return self._bandwidth(flows=100_000)
+
+    @cached_property
+    def _reported_bandwidth(self) -> float:
+        return self._bandwidth()
+
+    def _bandwidth(self, **sample: int) -> float:
         problem = self.search.problem
         if problem.traffic:
             return 1.0  # random pairs say nothing about the user's traffic
         rows = ints(np.arange(len(problem.fabric.hosts)))
-        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows, _FLOWS)
+        return bisection_bandwidth(problem.fabric, problem.graph, self.search.trees.ports, rows, **sample)
 
     def beats(self, other: "Result") -> bool:
         """Whether neither figure is worse."""
-        return self.peak <= other.peak and self.bandwidth >= other.bandwidth
+        return self.peak <= other.peak and self._reported_bandwidth >= other._reported_bandwidth
 
     def is_promising(self, leader: "Result") -> bool:
         """Whether this trial is so close to the best result yet that a full search of its kind might win."""

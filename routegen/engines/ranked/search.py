@@ -20,7 +20,7 @@ from routegen.runtime.threads import spread
 FORBIDDEN = 1e30  # a penalty that no gain outweighs
 _SIBLING_COST = 0.5  # of sharing a channel with another LID of the same port
 _MAX_PEAK_FACTOR = 100.0
-_SLACK = 0.1
+_SLACK = 0.1  # as in `Costs`
 _FEW_TURNS = 500  # violations: with fewer, the slower greedy order is tried too
 _VISITS_PER_PART = 2500  # switches: less work than this is not worth handing to a thread
 

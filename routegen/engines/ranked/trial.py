@@ -1,5 +1,6 @@
 """The schedule of one search: negotiate trees and ranks, remove the last illegal turns, and then balance."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,19 @@ from routegen.routing.trees import Trees, trees_using
 _FIRST_PENALTY, _FIRST_PENALTY_ON_LANES, _LAST_PENALTY, _TREE_PENALTY = 0.3, 1.0, 3.0, 100.0
 # The weight of the highest load: strong while ranks can still change, and then mild, which spares the other routes.
 _NEGOTIATING_PEAK, _BALANCING_PEAK, _TREE_PEAK = 1.2, 0.2, 0.1
-_TREE_SLACK = 0.03
+_TREE_SLACK = 0.03  # as in `Costs`. A tree has so many equal paths that fewer of them are tried
+_FLATTENING = (
+    (0.3, 5),
+    (0.6, 5),
+    (1.2, 5),
+    (2, 5),
+    (2, 6),
+    (4, 6),
+    (4, 6),
+    (4, 7),
+    (4, 7),
+    (8, 7),
+)  # weight, squarings
 
 
 class Effort(NamedTuple):
@@ -66,27 +79,31 @@ def on_mesh(problem: Problem, start: Start, trees: Trees, effort: Effort, rng: n
     return search
 
 
-def flatten(search: Search, ceiling: float) -> Search:
-    """Give the highest load more and more weight, at some cost to the other routes, until it is within `ceiling`."""
-    for peak_weight in steps("Flattening the peak", (0.3, 0.6, 1.2, 2.4, 4.8)):
-        if round(search.highest_load) <= ceiling:
-            break
-        search.improve(FORBIDDEN, 5, peak_weight)
-    return search
+def flattened(search: Search) -> Iterator[Search]:
+    """Copies of a legal search, in which the highest load has more and more weight, at some cost to other routes."""
+    for peak_weight, squarings in steps("Flattening the peak", _FLATTENING):
+        search = search.copy()
+        search.rerank()
+        search.improve(FORBIDDEN, squarings, peak_weight)
+        yield search
 
 
 def _negotiate(search: Search, rounds: int) -> None:
     """Alternate rounds of moves and of reranking under a rising penalty, until few or no violations are left."""
     one_lane = len(search.ranks) == 1
-    first = _FIRST_PENALTY if one_lane else _FIRST_PENALTY_ON_LANES
+    first, offenders = _FIRST_PENALTY if one_lane else _FIRST_PENALTY_ON_LANES, None
     if not one_lane:
         search.rerank()
     for number in steps("Negotiating turns", range(rounds * (1 + one_lane))):
         done = min(number / (rounds - 1), 1)
-        search.improve(first * (_LAST_PENALTY / first) ** done, 3 + (done > 0.5), _NEGOTIATING_PEAK)
-        violated = np.count_nonzero(search.rerank(1 + 10 / max(rounds, 10), insert=one_lane and number % 4 == 3))
-        if (done > 0.6 and not violated) or (done == 1 and violated < search.graph.channels / 100):
+        search.improve(first * (_LAST_PENALTY / first) ** done, 3 + (done > 0.5), _NEGOTIATING_PEAK, offenders)
+        violated = search.rerank(1 + 10 / max(rounds, 10), insert=one_lane and number % 4 == 3)
+        left, offenders = np.count_nonzero(violated), None
+        if (done > 0.6 and not left) or (done >= (0.4 if one_lane else 1) and left < search.graph.channels / 100):
             return
+        if one_lane and done > 0.3 and number % 3:  # the other trees have settled, and get only every third round
+            found = trees_using(search.graph, search.trees, violated)
+            offenders = found if len(found) < 0.6 * len(search.trees.root) else None
 
 
 def _legalise(search: Search, rounds: int) -> None:
