@@ -11,8 +11,13 @@ tree may take an illegal turn at a penalty, which grows with each round and with
 Between rounds the ranks move so that the least weight lies on illegal turns, which is a minimum feedback arc set
 problem. So each disputed turn is in the end either given up or made legal. A round costs destinations times channels.
 
-Read from the top down: `engine` runs trials and picks the best, `trial` is the schedule of one search, `starts` and
-`trunk_trees` give its first state, and `search` has its steps. `objective` and `costs` say what a move is worth.
+On a fat tree a closed formula gives nearly the final tables at once, under ranks that follow the levels. A quick search
+then moves only the routes round the damage, and negotiation is left for what that cannot mend.
+
+Read from the top down: `engine` decides which searches run, and `results` judges them. For fat trees, `hierarchy` finds
+the levels, `formula` fills the tables and `relief` is the quick search. For negotiation, `trial` is the schedule,
+`starts` and `trunk_trees` give its first state, and `search` has its steps. `objective` and `costs` say what a move is
+worth.
 """
 
 from routegen.engines.ranked.engine import route

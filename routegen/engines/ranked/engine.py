@@ -36,7 +36,7 @@ _UNLUCKY = 1.07  # a final peak, over the one that negotiation had reached
 _MARGIN = 1.04  # how far above the lowest peak that was found a result with more bandwidth may be
 # Work is counted in LFT entries: hosts times switches.
 _TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # searches, and the most entries
-_WORTH_POLISHING = 6e6  # entries: with more, a result near the bound is not searched for bandwidth alone
+_WORTH_POLISHING = 3e6  # entries: with more, a result near the bound is not searched for bandwidth alone
 
 
 class Searches:

@@ -14,7 +14,7 @@ from routegen.runtime.arrays import Ints, ints
 
 # A highest load that is a fifth lower is worth 1% of effective bisection bandwidth.
 _PEAK_EXPONENT = 0.05
-_LIKELY_GAIN = 1.05  # in bandwidth, of a full search over its trial
+_PEAK_GAIN, _BANDWIDTH_GAIN = 1.25, 1.05  # the most that a full search is likely to gain on its trial
 
 
 class Result:
@@ -45,7 +45,7 @@ class Result:
 
     def is_promising(self, leader: "Result") -> bool:
         """Whether this trial is so close to the best result yet that a full search of its kind might win."""
-        return self.peak <= leader.peak or self.bandwidth * _LIKELY_GAIN >= leader.bandwidth
+        return self.peak <= leader.peak * _PEAK_GAIN or self.bandwidth * _BANDWIDTH_GAIN >= leader.bandwidth
 
 
 def best_of(results: Sequence[Result], ceiling: float = np.inf) -> Result:
