@@ -100,6 +100,8 @@ def _best_levels(problem: Problem) -> Ints:
     guesses = [lowest, lowest & (2 * hosts > usual), lowest & (hosts >= usual), hosts > 0]
     distinct = {leaves.tobytes(): leaves for leaves in guesses if leaves.any()}
     levels = [_levels_above(graph, _with_twins(graph, leaves)) for leaves in distinct.values()]
+    if (top := levels[0].max()) >= 4 and top % 2 == 0:  # the farthest may be the leaves of pods with no hosts yet
+        levels.insert(0, _levels_above(graph, levels[0] % top == 0))
     if len(levels) == 1:
         return levels[0]
     sample = problem.trees(problem.fabric.hosts[:: -(-hosts.sum() // _SAMPLE)])
