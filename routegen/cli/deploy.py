@@ -22,6 +22,9 @@ def deploy(
     root: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Stands for /, as in a test.  [default: $ROUTEGEN_ROOT, or /]")
     ] = None,
+    jobs_command: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Has the service follow the jobs that this prints.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Put the plugin, or a bundle, into this host's OpenSM, whole or not at all. Exits 1 if that is not safe."""
@@ -39,6 +42,7 @@ def deploy(
             settle=settle,
             opensm_conf=opensm_conf,
             root=root,
+            jobs_command=jobs_command,
         )
     show(done, deployed_lines(done), as_json)
     if done["refusal"]:

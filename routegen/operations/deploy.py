@@ -41,6 +41,7 @@ def deploy(
     settle: float | None = None,
     opensm_conf: Source | None = None,
     root: Source | None = None,
+    jobs_command: str | None = None,
 ) -> dict[str, Any]:
     """Make routegen the routing engine of this host's OpenSM, or put a bundle into it, whole or not at all.
 
@@ -69,6 +70,8 @@ def deploy(
         OpenSM's configuration file, where a script of the site's own chooses it.
     root : path, optional
         A folder that stands for ``/``. The default is ``$ROUTEGEN_ROOT``, or else ``/``.
+    jobs_command : str, optional
+        As for `serve`. Later deployments keep it, until one gives an empty command.
 
     Returns
     -------
@@ -101,13 +104,15 @@ def deploy(
     """
     is_plugin = not undo and (bundle is None or (Path(bundle, build.CONF).exists() and not is_bundle(bundle)))
     service_folder = Path(bundle or setup.DEFAULT_FOLDER).absolute() if is_plugin else None
+    if jobs_command and not is_plugin:
+        raise InputError("--jobs-command is for the service. With a bundle, give it to `watch`")
     host = Host.find(root, opensm_conf)
     run = _Run(host, discover, ReadBack.chosen(read_back, settle, _START_SECONDS), dry_run, drained)
     with alone(host.root):
         if undo:
             run.undo()
         elif service_folder:
-            run.deploy_plugin(service_folder)
+            run.deploy_plugin(service_folder, jobs_command)
         else:
             with deployable(Path(bundle or "")) as staged:
                 run.deploy(*staged)
@@ -193,8 +198,8 @@ class _Run:
             self._start(host.units, found)
         self.backup = change.backup.folder
 
-    def deploy_plugin(self, folder: Path) -> None:
-        host, files = self.host, setup.files_for(self.host, folder)
+    def deploy_plugin(self, folder: Path, jobs_command: str | None) -> None:
+        host, files = self.host, setup.files_for(self.host, folder, jobs_command)
         for path, site in host.sites().items():
             self.options = setup.options_for(site)
             merged = Site(site.name, opensm_conf.merge(site, self.options).split("\n"))

@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 from routegen.formats.files import Source
@@ -11,7 +12,7 @@ from routegen.operations.control.audit import Audit
 from routegen.operations.control.controller import Decision, Policy
 from routegen.operations.control.files import Event, controlling
 from routegen.operations.control.journal import Journal
-from routegen.operations.control.rehearsal import rehearse, rehearse_jobs
+from routegen.operations.control.warm_up import warm_up, warm_up_jobs
 from routegen.operations.host import notify_systemd
 from routegen.operations.plugin import protocol
 from routegen.operations.plugin.server import PluginServer
@@ -21,6 +22,8 @@ from routegen.runtime.errors import RoutegenError
 
 _IDLE = 0.25  # seconds between checks of the drains and the clock
 _CALL_AGAIN = 5.0  # seconds until OpenSM is called again after a failure
+_LATE = 2.0  # seconds, after which an answer may miss the plugin's deadline
+_SILENT = 120.0  # seconds without the audit that was called for, after which OpenSM counts as hung
 _AUDITED_BLOCKS = 20_000  # of LFTs that OpenSM reads back at a time, as no sweep can start meanwhile
 _GIL_INTERVAL = 0.0005  # seconds. A repair gives up the interpreter at each kernel, and must get it back quickly
 
@@ -78,18 +81,14 @@ def serve(
     >>> events.close()
     """
     with controlling(folder), PluginServer() as server:
-        journal = Journal(
-            folder,
-            "serve",
-            Policy(hold=hold, prune=prune, jobs_command=jobs_command, jobs_interval=jobs_interval),
-            server.wake,
-        )
+        policy = Policy(hold=hold, prune=prune, jobs_command=jobs_command, jobs_interval=jobs_interval)
+        journal = Journal(folder, "serve", policy, server.wake)
         server.callback(journal.close)
         journal.snapshot.opensm = False
         journal.tend()
-        rehearse()
+        warm_up()
         if jobs_command:
-            rehearse_jobs()
+            warm_up_jobs()
         server.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_GIL_INTERVAL)
         server.listen(Path(folder))
@@ -108,16 +107,26 @@ class _Service:
         """At that interval, unless it is 0, OpenSM itself reads the switches' tables back."""
         self._server, self._journal, self._audit = server, journal, audit
         self._read_back_interval, self._next_read_back = read_back_interval, time.monotonic() + read_back_interval
-        self._is_reading_back, self._next_call = False, 0.0
+        self._next_call = 0.0
+        self._reading_back_since: float | None = None
         self._subnet, self._tables = SubnetReader(), SwitchTables()
         self._connection: object = None  # the one that `_tables` belongs to
         self._unconfirmed: tuple[Decision, float] | None = None  # what the plugin is loading, and since when it is due
+        # A decision that the plugin may not have waited for, and the tables that it starts from. Deciding anew could be
+        # too slow again.
+        self._late: tuple[bytes, Decision] | None = None
 
     def tend(self) -> None:
         """Call OpenSM if there are better tables, if it has not got ours, or if it is time for an audit."""
         journal, server = self._journal, self._server
         self._note_connections()
+        due = self._unconfirmed[1] if self._unconfirmed else self._reading_back_since
+        is_silent = due and time.monotonic() > due + _SILENT
+        journal.trouble("opensm", f"OpenSM has not answered for over {_SILENT:g} s" if is_silent else None)
         if self._unconfirmed:
+            if is_silent:
+                with suppress(RoutegenError):
+                    journal.write_status()
             return
         try:
             journal.tend()
@@ -129,7 +138,8 @@ class _Service:
         elif self._read_back_interval and journal.snapshot.safe and now >= self._next_read_back:
             blocks = journal.controller.in_force.ports.size // protocol.BLOCK
             server.call(min(1 + blocks // _AUDITED_BLOCKS, protocol.SWEEP_AND_READ_BACK - 1))
-            self._next_read_back, self._is_reading_back = now + self._read_back_interval, True
+            self._next_read_back = now + self._read_back_interval
+            self._reading_back_since = self._reading_back_since or now
         elif is_wanted and server.listeners and now >= self._next_call:
             server.call(protocol.ASK_AGAIN)
             self._next_call = now + _CALL_AGAIN
@@ -152,7 +162,7 @@ class _Service:
         snapshot = self._journal.snapshot
         if self._connection is not self._server.routing:
             self._connection, self._tables = self._server.routing, SwitchTables()
-            self._unconfirmed = snapshot.safe = None
+            self._unconfirmed = self._reading_back_since = snapshot.safe = None
         if snapshot.opensm != bool(self._server.listeners):
             snapshot.opensm, self._next_call = not snapshot.opensm, 0.0
             has_connected, has_ended = Event("notice", "OpenSM has connected"), Event("failed", "OpenSM has ended")
@@ -164,7 +174,14 @@ class _Service:
         if strays := self._tables.update(request):
             self._journal.record(Event("notice", f"The tables of {strays} of the switches were not the ones loaded"))
         before, seen = controller.seen, self._subnet.read(request)
-        decision = controller.decide(seen, self._tables.held, unknown=bool(len(request.tables)))
+        late, self._late = self._late, None
+        if late and seen is before and controller.proof and late[0] == self._tables.digest():
+            decision = late[1]
+            self._tables.held(controller.in_force.fabric)
+        else:
+            decision = controller.decide(seen, self._tables.held, unknown=bool(len(request.tables)))
+        if late or time.monotonic() > began + _LATE:
+            self._late = self._tables.digest(), decision
         self._server.answer(self._tables.answer(controller.in_force.graph, decision.steps, request.taking_over))
         self._unconfirmed = decision, began - request.sweep_seconds
         if decision.steps or seen is not before:
@@ -172,10 +189,10 @@ class _Service:
 
     def _take_confirmation(self, decision: Decision, began: float) -> None:
         self._server.receive(1)
-        self._unconfirmed, self._next_call = None, 0.0
+        self._unconfirmed, self._late, self._next_call = None, None, 0.0
         self._journal.loaded(decision, time.monotonic() - began)
-        if self._is_reading_back:
-            self._journal.snapshot.last_audit, self._is_reading_back = time.time(), False
+        if self._reading_back_since:
+            self._journal.snapshot.last_audit, self._reading_back_since = time.time(), None
 
     def _fail(self, error: Exception) -> None:
         """Whatever went wrong, the plugin keeps the last safe tables, and the service goes on."""

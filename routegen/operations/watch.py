@@ -25,10 +25,11 @@ from routegen.formats.fabrics import read_fabric
 from routegen.formats.files import Source, writing
 from routegen.operations.control import memory
 from routegen.operations.control.audit import Audit
-from routegen.operations.control.controller import Decision, Policy, trunk_changes
+from routegen.operations.control.controller import Decision, Policy
 from routegen.operations.control.files import Event, control_folder, controlling
 from routegen.operations.control.journal import Journal
-from routegen.operations.control.rehearsal import rehearse, rehearse_jobs
+from routegen.operations.control.usable import trunk_changes
+from routegen.operations.control.warm_up import warm_up, warm_up_jobs
 from routegen.operations.host import reload_command
 from routegen.operations.loading import Loading
 from routegen.operations.sightings import Sightings, is_same_fabric
@@ -46,7 +47,7 @@ _IDLE = 0.25  # seconds between looks at the drains
 _PATIENCE = 3.0  # seconds that an event waits for better tables, so that one change is told of once
 # Each step costs a sweep. While routes are broken, a short withdrawal is better than many more steps.
 _MOST_STEPS_TO_RESTORE = 4
-_rehearse_once, _rehearse_jobs_once = cache(rehearse), cache(rehearse_jobs)
+_warm_up_once, _warm_up_jobs_once = cache(warm_up), cache(warm_up_jobs)
 
 
 def watch(
@@ -140,9 +141,9 @@ def watch(
             yield from events
             if once:
                 return
-            _rehearse_once()
+            _warm_up_once()
             if jobs_command:
-                _rehearse_jobs_once()
+                _warm_up_jobs_once()
 
 
 @dataclass

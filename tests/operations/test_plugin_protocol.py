@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import routegen
 from routegen.fabric import Kind
 from routegen.fabric.failures import trunks_of, without
+from routegen.operations.control.controller import Controller
 from routegen.operations.plugin import protocol
 from routegen.operations.plugin.subnet import SubnetReader
 from routegen.operations.plugin.switch_tables import SwitchTables
@@ -79,8 +80,9 @@ def test_a_request_beyond_the_limits_is_refused_before_it_is_read(field):
         parsed(head.tobytes())
 
 
-def test_the_service_outlives_bad_clients(tmp_path, monkeypatch):
+def test_the_service_outlives_bad_clients_and_repeats_an_answer_that_came_late(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("routegen.operations.serve._LATE", 0)
     events, stop = [], threading.Event()
 
     def serve():
@@ -106,7 +108,9 @@ def test_the_service_outlives_bad_clients(tmp_path, monkeypatch):
     good = protocol.ROUTING + request_for(FABRIC)
     for bad in (b"", b"GET / HTTP/1.0\r\n\r\n", good[:200], good[:4] + b"\2" + good[5:]):
         assert not answer_to(bad)
-    assert np.frombuffer(answer_to(good), np.uint32)[0] == protocol.MAGIC
+    assert np.frombuffer(answer := answer_to(good), np.uint32)[0] == protocol.MAGIC
+    monkeypatch.setattr(Controller, "decide", None)
+    assert answer_to(good) == answer
     assert any("of another version" in event.reason for event in events)
     stop.set()
     with socket.socket(socket.AF_UNIX) as listener:

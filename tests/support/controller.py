@@ -13,7 +13,7 @@ from routegen.fabric import Cable
 from routegen.fabric.failures import trunks_of
 from routegen.operations.control.controller import Controller, Policy
 from routegen.operations.control.memory import Memory
-from routegen.operations.control.rehearsal import unrouted
+from routegen.operations.control.warm_up import unrouted
 
 
 class Controlled:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from routegen.fabric import Fabric
-from routegen.operations.control.controller import trunk_changes
 from routegen.operations.control.journal import Journal
+from routegen.operations.control.usable import trunk_changes
 from routegen.operations.subnet_manager import ReadBack, discovered
 from routegen.routing.model import Routing
 from routegen.runtime.threads import Background

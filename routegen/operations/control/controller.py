@@ -19,11 +19,11 @@ from routegen.analysis.fabric_changes import matching, moved_to
 from routegen.analysis.running_proof import RunningProof, Step
 from routegen.cdg.matching import same_tree
 from routegen.engines import route
-from routegen.fabric import Cable, Fabric
+from routegen.fabric import Fabric
 from routegen.operations.control.flaps import Flaps
 from routegen.operations.control.job_routes import JobRoutes
 from routegen.operations.control.memory import Cabling, Memory, cabling_of, same_end_ports
-from routegen.operations.control.usable import Drain, trunks_at, without_spare
+from routegen.operations.control.usable import Drain, is_drained, trunk_changes, usable_part
 from routegen.rerouting.addresses import with_absent
 from routegen.routing.model import Routing, graph_of
 from routegen.runtime.arrays import Bytes, ints
@@ -142,6 +142,8 @@ class Controller:
             routing = self._on(self.routed)
             if self._worth_remembering:
                 self.memory.remember(routing)
+            elif self.jobs.running:
+                self.memory.note_in_force(routing)
             self._worth_remembering, self._incremental = False, self._incremental or IncrementalRepair(routing)
         usable = self._usable()
         if self._balancing and not np.array_equal(self._balancing.fabric.channels, usable.channels):
@@ -189,10 +191,9 @@ class Controller:
 
     def _usable(self) -> Fabric:
         assert self.proof
-        cabled = self.proof.routing.fabric
-        drained = trunks_at(cabled, [drain.port for drain in self.drains if drain not in self.refused])
-        held_back = trunks_at(cabled, [ends[0] for ends in self.flaps.held_back(time.time())])
-        return without_spare(cabled, list(dict.fromkeys([*drained, *held_back])))
+        drained = [drain.port for drain in self.drains if drain not in self.refused]
+        held_back = sorted(ends[0] for ends in self.flaps.held_back(time.time()))
+        return usable_part(self.proof.routing.fabric, tuple(drained), tuple(held_back))
 
     def _on(self, fabric: Fabric) -> Routing:
         """A copy of the tables in force, on a fabric with fewer cables between switches."""
@@ -249,9 +250,7 @@ class Controller:
                 return Rerouting(route(usable), [], None, True)
             if rebalance is False or (not overloaded and cabling_of(base.fabric) == cabling_of(usable)):
                 return _fitted(base, usable)
-            return rerouted(
-                base, usable, rebalance=True if overloaded else rebalance, may_withdraw=not self.policy.safe_only
-            )
+            return rerouted(base, usable, rebalance=overloaded or rebalance, may_withdraw=not self.policy.safe_only)
 
         self._balancing, self._overloaded = _Balancing(usable, Background(best_tables, self._wake)), None
 
@@ -326,21 +325,6 @@ class Controller:
         if self.policy.safe_only and not new:
             self._notes.append("Better tables were found, but no way to them that loses no packet")
         return not new and not self.policy.safe_only
-
-
-def is_drained(routed: Fabric, drain: Drain) -> bool:
-    """Whether no route passes through the part, in tables that were made for this fabric."""
-    return len(trunks_at(routed, [drain.port])) <= (not drain.port.number)
-
-
-def trunk_changes(old: Fabric, new: Fabric) -> tuple[list[Cable], list[Cable]]:
-    """The cables between switches that `new` has lost, and those that it has gained."""
-    ours, theirs = set(old.cables), set(new.cables)
-
-    def trunks(fabric: Fabric, cables: set[Cable]) -> list[Cable]:
-        return sorted(each for each in cables if {each.a.node, each.b.node} <= fabric.switch_index.keys())
-
-    return trunks(old, ours - theirs), trunks(new, theirs - ours)
 
 
 def _has_most_of(known: Fabric, fabric: Fabric) -> bool:

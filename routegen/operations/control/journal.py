@@ -13,13 +13,13 @@ from routegen.analysis.fabric_changes import fabric_changes
 from routegen.fabric import Cable, Fabric, Kind, Port
 from routegen.formats.files import Source, replace_files
 from routegen.operations.control import files
-from routegen.operations.control.controller import Controller, Decision, Policy, is_drained, trunk_changes
+from routegen.operations.control.controller import Controller, Decision, Policy
 from routegen.operations.control.files import DrainOrder, Drains, DrainState, Event, FlapRecord, Snapshot
 from routegen.operations.control.memory import Memory, same_end_ports
 from routegen.operations.control.metrics import metrics_text
 from routegen.operations.control.scheduler import Scheduler
 from routegen.operations.control.status import status_of
-from routegen.operations.control.usable import Drain, trunks_at
+from routegen.operations.control.usable import Drain, is_drained, trunk_changes, trunks_at
 from routegen.runtime.errors import InputError, RoutegenError
 from routegen.runtime.threads import Background
 

@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -25,6 +26,7 @@ _GAINED_CABLE = 1.5  # in lost cables. Tables for more cables come nearer, as th
 Cabling = frozenset[tuple[Port, Port, int, str]]
 
 
+@lru_cache(maxsize=4)  # an idle controller asks for the same few again and again
 def cabling_of(fabric: Fabric) -> Cabling:
     """What tables depend on: each cable's two ports and, between switches, its rate."""
     index = fabric.switch_index
@@ -50,10 +52,11 @@ class State(NamedTuple):
 
 
 class Memory:
-    """The states, oldest first. The one with the most cables is never forgotten, and it and the newest are stored."""
+    """The states, oldest first. The one with the most cables is never forgotten. It is stored, as is `in_force`."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder, self.states = folder, list[State]()
+        self.in_force: State | None = None  # the newest state, or else its tables with routes for jobs
         self._stored: dict[str, str] = {}
 
     @property
@@ -65,10 +68,14 @@ class Memory:
         cabling = cabling_of(routing.fabric)
         same = next((state for state in self.states if state.cabling == cabling), None)
         is_known = same and same_end_ports(same.routing.fabric, routing.fabric) and _same_tables(same.routing, routing)
-        newest = State(routing, cabling, same.name if same and is_known else uuid4().hex)
+        newest = self.in_force = State(routing, cabling, same.name if same and is_known else uuid4().hex)
         self.states = [*(state for state in self.states if state is not same), newest]
         room, whole = max(min(_MOST_STATES, _MOST_BYTES // routing.ports.nbytes), 2), self.whole
         self.states = [state for age, state in enumerate(reversed(self.states)) if age < room or state is whole][::-1]
+
+    def note_in_force(self, routing: Routing) -> None:
+        """Store these tables, but never come back to them."""
+        self.in_force = State(routing, cabling_of(routing.fabric), uuid4().hex)
 
     def nearest(self, fabric: Fabric) -> State | None:
         """The state whose cabling differs least, the newest on a tie."""
@@ -81,12 +88,13 @@ class Memory:
 
     @property
     def is_stored(self) -> bool:
-        return not (self.folder and (whole := self.whole)) or self._stored == _names(whole, self.states[-1])
+        whole, newest = self.whole, self.in_force
+        return not (self.folder and whole and newest) or self._stored == _names(whole, newest)
 
     def store(self) -> None:
         """Write what has changed. After lost cables that is only the entries which differ from the whole fabric's."""
-        whole, newest = self.whole, self.states[-1]
-        assert self.folder and whole
+        whole, newest = self.whole, self.in_force
+        assert self.folder and whole and newest
         if self._stored.get(WHOLE) != whole.name:
             _write(self.folder / WHOLE, whole, None)
         is_part = newest.cabling <= whole.cabling and same_end_ports(newest.routing.fabric, whole.routing.fabric)
@@ -100,15 +108,17 @@ class Memory:
         if whole := _read(folder / WHOLE, None):
             newest = _read(folder / IN_FORCE, whole)
             memory.states = [whole, newest] if newest and newest.cabling != whole.cabling else [whole]
+            memory.in_force = newest or whole
             memory._stored = {WHOLE: whole.name, IN_FORCE: newest.name if newest else ""}
         return memory
 
 
 def stored_states(folder: Source) -> list[State]:
-    """Those that the controller of a folder has stored, the newest last."""
-    if not (states := Memory.load(control_folder(folder)).states):
+    """The whole fabric's and the one in force, as the controller of a folder has stored them."""
+    memory = Memory.load(control_folder(folder))
+    if not (memory.whole and memory.in_force):
         raise InputError("the controller has not routed a fabric yet", str(folder))
-    return states
+    return [memory.whole, memory.in_force]
 
 
 def _names(whole: State, newest: State) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """The part of a fabric that can have routes: all but ports with no LID, and cables that are drained or flapping."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,12 +45,13 @@ def without_unaddressed(fabric: Fabric) -> Fabric:
     return replace(fabric, nodes=rest.nodes, cables=rest.cables, addresses=rest.addresses, origin=rest.origin)
 
 
-def without_spare(fabric: Fabric, avoided: Sequence[Cable]) -> Fabric:
-    """The fabric less these cables between switches, but with the first of them that keep it in one piece.
+@lru_cache(maxsize=1)  # an idle controller asks again and again
+def usable_part(fabric: Fabric, drained: tuple[Port, ...], held_back: tuple[Port, ...]) -> Fabric:
+    """The fabric less the cables between switches at these ports, but with the first of them that keep it in one piece.
 
     So a drained switch keeps one cable. That reaches its own LID and its hosts, and no route can pass through it.
     """
-    if not avoided:
+    if not (avoided := list(dict.fromkeys([*trunks_at(fabric, drained), *trunks_at(fabric, held_back)]))):
         return fabric
     index, rest = fabric.switch_index, fabric.with_trunks(avoided)
     links = np.ones(len(rest.channels.src)), (rest.channels.src, rest.channels.dst)
@@ -57,3 +59,18 @@ def without_spare(fabric: Fabric, avoided: Sequence[Cable]) -> Fabric:
     joined = DisjointSet(range(count))
     needed = [cable for cable in avoided if joined.merge(piece[index[cable.a.node]], piece[index[cable.b.node]])]
     return rest.with_trunks((), needed) if needed else rest
+
+
+def is_drained(routed: Fabric, drain: Drain) -> bool:
+    """Whether no route passes through the part, in tables that were made for this fabric."""
+    return len(trunks_at(routed, [drain.port])) <= (not drain.port.number)
+
+
+def trunk_changes(old: Fabric, new: Fabric) -> tuple[list[Cable], list[Cable]]:
+    """The cables between switches that `new` has lost, and those that it has gained."""
+    ours, theirs = set(old.cables), set(new.cables)
+
+    def trunks(fabric: Fabric, cables: set[Cable]) -> list[Cable]:
+        return sorted(each for each in cables if {each.a.node, each.b.node} <= fabric.switch_index.keys())
+
+    return trunks(old, ours - theirs), trunks(new, theirs - ours)

@@ -25,7 +25,7 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
-ExecStart={python} -P -m routegen serve {folder}
+ExecStart={python} -P -m routegen serve {folder} --jobs-command=${{JOBS_COMMAND}}
 Environment=XDG_CACHE_HOME={cache}
 Restart=always
 RestartSec=1
@@ -50,16 +50,21 @@ def options_for(site: Site) -> dict[str, str]:
     return OPTIONS | {"event_plugin_name": plugins} | lmc
 
 
-def files_for(host: Host, folder: Path) -> dict[Path, bytes]:
-    """By path, all files but opensm.conf."""
+def files_for(host: Host, folder: Path, jobs_command: str | None) -> dict[Path, bytes]:
+    """By path, all files but opensm.conf. A command for the jobs has a file of its own, so a later run keeps it."""
     if not str(folder).isprintable() or set(":;$") & set(str(folder)):
         raise InputError("a folder in LD_LIBRARY_PATH cannot have :, ;, $ or a control character", str(folder))
     _require_private(under(host.root, folder))
     with TemporaryDirectory() as scratch:
         files = {under(host.root, folder) / path.name: path.read_bytes() for path in build_plugin(scratch)}
-    unit = _UNIT.format(python=_quoted(sys.executable), folder=_quoted(str(folder)), cache=_CACHE)
+    unit = _UNIT.format(python=_quoted(sys.executable).replace("$", "$$"), folder=_quoted(str(folder)), cache=_CACHE)
     drop_in = _DROP_IN.format(service=SERVICE, library_path=_quoted(f"LD_LIBRARY_PATH={folder}"))
     files[host.root / UNITS / SERVICE] = unit.encode()
+    if jobs_command is not None:
+        if not jobs_command.isprintable():
+            raise InputError("the command for the jobs has a control character")
+        setting = f"[Service]\nEnvironment={_quoted(f'JOBS_COMMAND={jobs_command}')}\n"
+        files[host.root / UNITS / f"{SERVICE}.d" / "jobs.conf"] = setting.encode()
     for name in host.units:
         # Debian's opensm.service only starts the instances of its template.
         for each in (TEMPLATE, name) if name == "opensm.service" else (re.sub("@.*[.]", "@.", name),):
@@ -69,7 +74,7 @@ def files_for(host: Host, folder: Path) -> dict[Path, bytes]:
 
 def compile_kernels(root: Path) -> None:
     """Into the service's cache, so that OpenSM is not kept waiting for that while it is stopped."""
-    script = "from routegen.operations.control.rehearsal import rehearse; rehearse()"
+    script = "from routegen.operations.control import warm_up; warm_up.warm_up(); warm_up.warm_up_jobs()"
     environment = os.environ | {"XDG_CACHE_HOME": str(under(root, _CACHE))}
     done = subprocess.run([sys.executable, "-P", "-c", script], env=environment, capture_output=True, check=False)
     if done.returncode:
@@ -90,4 +95,4 @@ def _require_private(folder: Path) -> None:
 
 def _quoted(word: str) -> str:
     """As systemd reads a word of a command or an assignment."""
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%").replace("$", "$$") + '"'
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%") + '"'

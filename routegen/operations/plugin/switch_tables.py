@@ -1,5 +1,6 @@
 """The service's copy of what OpenSM has put into the switches, and the records that change it."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,6 +41,13 @@ class SwitchTables:
         self._ports[np.searchsorted(guids, request.tables["guid"])] = request.tables["ports"]
         self._uplinks, self._laid_on = switches["uplink"][first], None
         return int((given & known).sum()) * fits
+
+    def digest(self) -> bytes:
+        """The same for the same switches with the same tables."""
+        digest = hashlib.sha256()
+        for each in (self._guids, self._ports, self._uplinks):
+            digest.update(np.ascontiguousarray(each).data)
+        return digest.digest()
 
     def held(self, fabric: Fabric) -> Routing:
         """The entries for the fabric's LIDs. The answer begins by withdrawing those for any others."""

@@ -10,9 +10,8 @@ from routegen.analysis.fabric_changes import moved_to
 from routegen.cdg.graph import hops_from
 from routegen.fabric import Port
 from routegen.fabric.failures import trunks_of, without
-from routegen.operations.control.controller import is_drained
 from routegen.operations.control.memory import Memory
-from routegen.operations.control.usable import Drain, without_unaddressed
+from routegen.operations.control.usable import Drain, is_drained, without_unaddressed
 from routegen.runtime.arrays import ints
 from tests.support.controller import Controlled, host_cables, swapped
 from tests.support.fabrics import with_lmc

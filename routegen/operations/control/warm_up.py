@@ -18,14 +18,14 @@ from routegen.routing.model import Levels, Routing
 from routegen.runtime.limits import NO_ROUTE
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     for shape in ("fattree2:4x3", "torus:4x5"):
         fabric = generate(shape, hosts=2)
         cut = [fabric.with_trunks(trunks_of(fabric)[first::7]) for first in range(2)]
         _play([fabric, cut[0], fabric, cut[1], fail(fabric, switches=1), fabric])
 
 
-def rehearse_jobs() -> None:
+def warm_up_jobs() -> None:
     """A job that starts beside another, on a tree whose cables are too few for their rings."""
     routing = route(generate("fattree2:6x2", hosts=4))
     nodes = host_names(routing.fabric)[len(routing.fabric.switches) :]
