@@ -12,7 +12,7 @@ from routegen.analysis.fabric_changes import moved_to
 from routegen.engines import ENGINES
 from routegen.fabric import Cable
 from routegen.fabric.failures import trunks_of, without
-from routegen.report.repair import event_lines
+from routegen.report.repair import _repair_lines
 from routegen.rerouting import reroute
 from routegen.workflows import rerouting
 from routegen.workflows.whatif import highest_load
@@ -308,7 +308,7 @@ def test_a_repair_says_when_the_load_stays_high(tree):
     for lost, is_high in ((0, False), (3, True)):
         done = routegen.repair(tree, without(tree.fabric, trunks_of(tree.fabric)[:lost]))
         assert done.load_over_usual == pytest.approx(highest_load(done.routing) / highest_load(tree), abs=0.02)
-        said = "".join(event_lines({"kind": "repaired", "changes": {}, "repair": done.as_json()}))
+        said = "".join(_repair_lines(done.as_json()))
         assert ("times the usual one" in said) == is_high
 
 
