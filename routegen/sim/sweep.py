@@ -298,7 +298,8 @@ def _search(run_all: Runner, setup: Setup, broadcast: float) -> tuple[float, lis
     """What all got of the highest load that did not saturate, and the runs that closed in on it, two at a time."""
     probes: dict[float, Point] = {}
     most = setup.load_bound or 1 / (1 + broadcast * (setup.network.hosts - 2))  # which fills some cable
-    loads = [most / 4, most]
+    # Below the bound no buffer need fill, so only a run at full load shows whether the tables can deadlock.
+    loads = sorted({most / 4, most, 1.0 if setup.load_bound else most})
     for _ in steps("Searching for the saturation point", range(_ROUNDS)):
         probes |= zip(loads, run_all(loads), strict=True)
         high = min((load for load, point in probes.items() if point.saturated), default=math.inf)

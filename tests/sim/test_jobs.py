@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 
 import networkx as nx
 import pytest
@@ -126,3 +127,16 @@ def test_the_command_runs_what_each_job_declares(cli, tmp_path):
 def test_what_makes_no_sense_is_refused(dumbbell, options, cause):
     with pytest.raises(routegen.InputError, match=cause):
         routegen.simulate(**{"subject": dumbbell, "jobs": [job("a", [0, 1])], "message": 1000} | options)
+
+
+@pytest.mark.parametrize("collective", ["ring", "ring:2", "halving-doubling", "all-to-all"])
+def test_each_rail_carries_the_whole_message_even_if_a_node_lacks_an_adapter(switch, collective, tmp_path):
+    routegen.write_fabric(switch.fabric, tmp_path / "dump")
+    text = (tmp_path / "dump").read_text()
+    for each in range(11):
+        text = re.sub(f'"host{each:05}[^"]*"', f'"node{each // 2} mlx5_{each % 2}"', text)
+    (tmp_path / "dump").write_text(text)
+    rails = Job("a", tuple(f"node{each}" for each in range(6)))
+    (found,) = routegen.simulate(tmp_path / "dump", jobs=[rails], collective=collective, message=1e5).jobs
+    (alone,) = routegen.simulate(switch, jobs=[job("a", range(6))], collective=collective, message=1e5).jobs
+    assert found == alone

@@ -10,6 +10,7 @@ from routegen import Router
 from routegen.sim.subject import usual_router
 from routegen.sim.table_network import TableNetwork
 from routegen.sim.traffic import pattern_named
+from tests.support.fabrics import shortest_paths
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,11 @@ def test_the_load_bound_is_where_the_busiest_cable_fills(traffic):
     under, over = routegen.simulate(network.routing, traffic, [bound / 2, min(bound * 1.01, 1)], cycles=400_000).points
     assert under.busiest_link.use == pytest.approx(0.5, rel=0.04)
     assert (under.saturated, over.saturated) == (False, True)
+
+
+def test_the_search_finds_a_deadlock_that_only_an_overload_brings_about():
+    found = routegen.simulate(shortest_paths(routegen.generate("torus:6x6", hosts=4)), loads=(), find_saturation=True)
+    assert found.deadlock and found.saturation > 0
 
 
 def test_a_full_buffer_still_holds_up_the_victims_of_a_hotspot(tree):
