@@ -56,7 +56,7 @@ def route_legally(graph: Graph, rank: Ints, link_costs: Floats, trees: Trees, ke
             moving[moving > 1.5] = np.inf
         noise = 1 + np.random.default_rng(part.start).random(_NOISES + _AT_ONCE, np.float32) / 4
         marks = np.empty((graph.channels, len(some.root)), np.uint8), np.ones(shape, np.uint8)
-        _route(_Scan(ends, costs, noise, ports * bool(keep), moving, distance, *marks), ports)
+        _route(_Scan(ends, costs, noise.astype(np.float32), ports * bool(keep), moving, distance, *marks), ports)
         trees.ports[part] = ports.T
 
     spread(route, slices(len(trees.root), 1, _AT_ONCE))

@@ -1,6 +1,5 @@
 """What must hold before a bundle goes into service."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
@@ -10,7 +9,7 @@ from routegen.bundle import layout
 from routegen.bundle.manifest import Report, read_report
 from routegen.bundle.read import read_bundle
 from routegen.formats.opensm_conf import Site
-from routegen.formats.opensm_service import arguments_in, instances, root_folder, under
+from routegen.formats.opensm_service import instances, root_folder, running, under
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError, RoutingError
 
@@ -54,22 +53,9 @@ def _is_read_by_opensm(folder: Path, site: Site | None) -> bool:
         for instance in instances(root):
             confs.append(instance.conf)
             tables.append(instance.arguments.get("lfts_file"))
-    for working_folder, arguments in _running_opensms():
-        if "config" in arguments:
-            confs.append(working_folder / arguments["config"])
-        if "lfts_file" in arguments:
-            tables.append(str(working_folder / arguments["lfts_file"]))
+    tables += [str(each.tables) for each in running() if each.tables]
     for conf in confs:
         with suppress(InputError, OSError):  # most do not exist, and a user who cannot read one does not run OpenSM
             tables.append(Site.read(conf).in_force().get("lfts_file") if conf.is_file() else None)
     folders = [Path(path).parent for path in tables if path]
     return folder.resolve() in {each.resolve() for path in folders for each in (path, under(root, path))}
-
-
-def _running_opensms() -> Iterator[tuple[Path, dict[str, str]]]:
-    """The working folder and the arguments of each."""
-    import psutil  # only a run that replaces a bundle pays for the import
-
-    for process in psutil.process_iter(["name", "cmdline", "cwd"]):
-        if process.info["name"] == "opensm":
-            yield Path(process.info["cwd"] or "/"), arguments_in(process.info["cmdline"] or [])

@@ -44,7 +44,7 @@ class Sightings:
     def is_polling(self) -> bool:
         return self._polling is not None
 
-    def look(self, installed: Routing, whole: Fabric | None, may_poll: bool, is_idle: bool) -> Sighting | None:
+    def next_sighting(self, installed: Routing, whole: Fabric | None, may_poll: bool, is_idle: bool) -> Sighting | None:
         """Take in a new list or a finished poll, and start a poll if one is due."""
         known = list(filter(None, (self.seen, installed.fabric, whole)))
         if listed := self.sweeps.changed_fabric(installed.fabric):

@@ -42,8 +42,8 @@ from routegen.runtime.limits import NO_ROUTE
 from routegen.runtime.threads import Background
 
 _UNLOADED = ".unloaded"  # stands from before a swap until the switches have it, so that a killed run is made good
-_TICK = 0.01  # seconds between looks at the subnet list
-_IDLE = 0.25  # seconds between looks at the drains
+_TICK = 0.01  # seconds between checks of the subnet list
+_IDLE = 0.25  # seconds between checks of the drains
 _PATIENCE = 3.0  # seconds that an event waits for better tables, so that one change is told of once
 # Each step costs a sweep. While routes are broken, a short withdrawal is better than many more steps.
 _MOST_STEPS_TO_RESTORE = 4
@@ -208,7 +208,7 @@ class _Watcher:
                 self._faults.clear()
                 self._events += self._journal.new_events()
                 self._start_from(bundle, is_loaded=False)
-        self._look()
+        self._observe()
         if not self._is_halted and not self._bundle.is_replaced:
             with self._attempt("routing"):
                 self._go_on()
@@ -266,10 +266,12 @@ class _Watcher:
         if message:
             self._faults[source] = Event(kind, message)
 
-    def _look(self) -> None:
+    def _observe(self) -> None:
         sightings, whole = self._sightings, self._controller.memory.whole
         may_poll = not self._unanswered or not self._is_at_rest
-        if sighting := sightings.look(self._bundle.routing, whole and whole.routing.fabric, may_poll, self._is_at_rest):
+        if sighting := sightings.next_sighting(
+            self._bundle.routing, whole and whole.routing.fabric, may_poll, self._is_at_rest
+        ):
             self._is_halted = False
             if sighting.is_poll:
                 self._unanswered, self._is_answered_early = self._unanswered or not self._is_answered_early, False

@@ -39,9 +39,8 @@ class LftChange(NamedTuple):
         trees = Trees(
             np.r_[root, more.trees.root], np.r_[row, more.trees.row], supply, np.vstack([ports, more.trees.ports])
         )
-        by_row: list[Array] = [np.concatenate(both) for both in zip(self[1:-1], more[1:-1], strict=True)]
-        old, original, movable, offset, kind = by_row
-        return LftChange(trees, old, original, movable, offset, kind, self.source_lanes)
+        by_row = {name: np.concatenate([getattr(self, name), getattr(more, name)]) for name in self._fields[1:-1]}
+        return self._replace(trees=trees, **by_row)
 
 
 class MixedTree(NamedTuple):

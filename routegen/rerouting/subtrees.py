@@ -9,7 +9,7 @@ from routegen.rerouting.mixed_tree import LftChange, MixedTree, enqueue, sort_li
 from routegen.runtime.arrays import Floats
 from routegen.runtime.compiled import helper, kernel, unsigned
 
-_SORT_COST = 4  # of one switch in sorting a whole tree, in looks at a neighbour
+_SORT_COST = 4  # of one switch in sorting a whole tree, in neighbours scanned
 
 
 @helper
@@ -27,15 +27,15 @@ def _sort_behind(graph: Graph, tables: LftChange, lid: int, mixed: MixedTree, co
     The tree must have no forwarding loop, and each of its dead ends must be pending.
     """
     (out, flow, order, waiting), found = mixed.walk, mixed.pending
-    supply, head, looks = tables.trees.supply[tables.trees.row[lid]], 0, 0
-    while head < count and looks < _SORT_COST * len(out):
+    supply, head, scanned = tables.trees.supply[tables.trees.row[lid]], 0, 0
+    while head < count and scanned < _SORT_COST * len(out):
         switch = found[head]
         flow[switch], waiting[switch], head = supply[switch], 0, head + 1
         for channel in leaving(graph, switch):
             if out[graph.dst[channel]] == graph.reverse[channel]:
                 waiting[switch] += 1
                 count = enqueue(mixed, graph.dst[channel], count)
-        looks += graph.first[switch + 1] - graph.first[switch]
+        scanned += graph.first[switch + 1] - graph.first[switch]
     if head < count:
         mixed.is_pending[:] = False
         return sort_lid_tree(graph, tables, lid, mixed)
