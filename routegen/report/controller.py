@@ -17,7 +17,10 @@ def _time(seconds: float) -> str:
 
 def _summary(event: Mapping[str, Any]) -> str:
     if not (done := event["repair"]):
-        plain = {"unchanged": "The tables fit the fabric", "waiting": "The fabric has changed, and new tables are on their way"}
+        plain = {
+            "unchanged": "The tables fit the fabric",
+            "waiting": "The fabric has changed, and new tables are on their way",
+        }
         prefix = {"failed": "Failed: ", "refused": "Refused, so the last safe tables stay: "}.get(event["kind"], "")
         return f"{prefix}{printable(plain.get(event['kind'], event['reason']))}."
     verb = {"restore": "Restored the routes", "jobs": "Loaded routes for jobs"}.get(
