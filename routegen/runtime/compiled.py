@@ -66,6 +66,7 @@ def helper(function: Function) -> Function:
 
 def method(function: Function) -> Function:
     """Let kernels call a method of a `NamedTuple`. The class picks the code at compile time, so the choice is free."""
+    function.__annotations__ = {}  # Numba wants all methods of one name to have the very same signature
     if (name := function.__name__) not in _methods:
         _methods.add(name)
         register = overload_method(numba.types.BaseNamedTuple, name, jit_options=_OPTIONS | {"forceinline": True})
