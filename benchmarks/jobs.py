@@ -90,14 +90,12 @@ def rates(options):
         rows.insert(0, rows[0] if options.no_opensm else best_of_opensm(fabric, jobs))
         load = max(routegen.channel_loads(each).max() for each in fitted) / routegen.channel_loads(plain).max()
         cells = ["{:.2f} / {:.2f} / {:.2f}; {:.2f}".format(*row) for row in rows]
-        print(
-            f"| {name} | {len(fabric.hosts):,} | {'-' if options.no_opensm else cells[0]} | {cells[1]} | {cells[2]} | {load:.2f} |",
-            flush=True,
-        )
+        cells[0] = "-" if options.no_opensm else cells[0]
+        print(f"| {name} | {len(fabric.hosts):,} | {' | '.join(cells)} | {load:.2f} |", flush=True)
         ratios.append(np.divide(rows[2], rows[0]))
     for kind, column in zip((*KINDS, "strided ring"), np.transpose(ratios), strict=True):
         print(
-            f"{kind}: {geometric_mean(column):.2f} times the first column in the geometric mean, {min(column):.2f} at worst"
+            f"{kind}: {geometric_mean(column):.2f} times the first column (geometric mean), {min(column):.2f} at worst"
         )
 
 
@@ -130,7 +128,9 @@ def cost(options):
             shares = (f"{found['job_rates_before'][kind]:.2f} → {found['job_rates'][kind]:.2f}" for kind in KINDS)
             cells = ["{:.1f} s, {:.0f} MiB".format(*each) for each in runs]
             print(
-                f"| `{shape}`, {len(fabric.hosts):,} ports | {len(jobs)} | {' | '.join(cells)} | {' / '.join(shares)} |",
+                f"| `{shape}`, {len(fabric.hosts):,} ports | {len(jobs)} |",
+                " | ".join([*cells, " / ".join(shares)]),
+                "|",
                 flush=True,
             )
 

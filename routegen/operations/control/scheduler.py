@@ -17,7 +17,7 @@ from routegen.runtime.errors import InputError
 BELL = "jobs-changed"  # a file in the controller's folder. Touching it has the scheduler asked at once
 TIME_OUT = 10.0  # seconds that the command may take
 MAX_OUTPUT = 64 << 20  # bytes
-_GLANCE = 0.05  # seconds between looks at the bell
+_GLANCE = 0.05  # seconds between checks of that file
 
 
 class Scheduler:

@@ -38,8 +38,8 @@ _BASE, _LOG_RANGE = 16.0, 20.0
 _SUM_DAMPING, _TIME_DAMPING = 0.75, 1.5
 # In units of the weight of the rounds that move.
 _HOT, _COLD, _DETOUR = 1.0, 0.01, 3.0
-_MOST_SWEEPS = 80
-_FEWEST_STRAYS, _MOST_STRAYS = 0.002, 0.5  # the share of searches that may find longer paths. It follows their success
+_FEWEST_HOT_SWEEPS, _MOST_SWEEPS = 6, 80  # with fewer, heat would undo more than cooling gains
+_FEWEST_STRAYS = 0.002  # the share of searches that may find longer paths. It follows their success
 _WORK_AT_ONCE = 3e7
 _OVERLOAD = 1e5  # the cost of a channel with no headroom, in units of the weight of the rounds that move
 
@@ -307,9 +307,18 @@ def _sweep(
 
 
 def anneal(
-    network: Network, flows: Flows, headroom: Floats, hosts: Ints, budget: float, rng: np.random.Generator
+    network: Network,
+    flows: Flows,
+    headroom: Floats,
+    hosts: Ints,
+    budget: float,
+    rng: np.random.Generator,
+    most_strays: float,
 ) -> None:
-    """Move the flows that may move, with about `budget` work. `headroom` and `hosts` are as in `Crowding`."""
+    """Move the flows that may move, with about `budget` work. `headroom` and `hosts` are as in `Crowding`.
+
+    `most_strays` is the highest share of the searches that may find longer paths.
+    """
     graph, paths, turns, width = network
     # Each job's part of `Crowding.others` must stay what it was when it was added, so a LID that jobs share is left.
     flows = flows._replace(may_move=flows.may_move & (np.bincount(flows.row)[flows.row] == 1))
@@ -330,14 +339,16 @@ def anneal(
     highest = np.log(counted(1.01).others[:, :, _FACTOR].max()) / np.log(1.01)  # about the highest mean load
     crowding = counted(min(_BASE, np.exp(_LOG_RANGE / max(highest, 1))))
     sweep(np.unique(flows.job_of_target), 0.0, may_move=False)
-    jobs, start, sweeps = np.unique(flows.job_of_target[flows.may_move]), work_done(paths), 0
-    for step in steps("Routing for jobs", range(_MOST_SWEEPS)):
-        spent = (work_done(paths) - start) / budget
-        if spent > step / _MOST_SWEEPS or spent * (1 + 1 / max(sweeps, 1)) > 1:
-            continue
-        _, tried, took = crowding.detours
-        share = np.clip(2 * (took + 1) / (tried + 100), _FEWEST_STRAYS, _MOST_STRAYS)
-        crowding.detours[:], sweeps = (share, tried / 2, took / 2), sweeps + 1
-        sweep(jobs, _HOT * (_COLD / _HOT) ** (step / _MOST_SWEEPS))
-    crowding.detours[0] = 0
+    jobs, start = np.unique(flows.job_of_target[flows.may_move]), work_done(paths)
     sweep(jobs, 0.0)
+    affordable = budget / (work_done(paths) - start + 1)
+    hot, end = _HOT if affordable >= _FEWEST_HOT_SWEEPS else _COLD, budget * (1 - 2 / affordable)
+    for step in steps("Routing for jobs", range(_MOST_SWEEPS)):
+        if work_done(paths) - start < end * (step + 1) / _MOST_SWEEPS:
+            _, tried, took = crowding.detours
+            share = min(max(2 * (took + 1) / (tried + 100), _FEWEST_STRAYS), most_strays)
+            crowding.detours[:] = share, tried / 2, took / 2
+            sweep(jobs, hot * (_COLD / hot) ** (step / _MOST_SWEEPS))
+    if affordable >= 2:
+        crowding.detours[0] = 0
+        sweep(jobs, 0.0)

@@ -16,9 +16,11 @@ from routegen.runtime.errors import InputError
 
 _WORTH = {"ring": 3.0, "halving-doubling": 2.0, "all-to-all": 1.0}  # of line rate, for each port
 # All-to-all has a flow for each pair of ranks. Beyond these limits it is left to the balance of the tables.
-MOST_RANKS, _FLOWS_PER_PORT, _LEAST_FLOWS = 1024, 128, 1 << 20
+_LEAST_FLOWS, _FLOWS_PER_PORT = 1 << 19, 16
 # Work, as `work_done` counts it. It grows with the size of the LFTs, as the time of the engines does.
-_LEAST_WORK, _WORK_PER_ENTRY = 3e7, 6.0
+_LEAST_WORK, _WORK_PER_ENTRY = 2.4e7, 2.0
+# A longer path takes other hosts' traffic along. If no free entry can make up for that, the search runs without any.
+_STRAYS = (0.5, 0.0)
 _MOSTLY = 0.9  # of the entries at hosts' switches: traffic that uses more leaves too few to balance with
 
 
@@ -41,59 +43,81 @@ def fit_to_jobs(
     listed = [(job, ports) for job in (*fixed, *kept, *new) if _talks(ports := job.ports(routing.fabric))]
     if not routing.graph.channels or all(job in fixed for job, _ in listed):
         return routing
+    budget = effort * (_LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size)
+    for most_strays in _STRAYS:
+        fitted, is_overloaded = _fit(routing, listed, set(new), set(fixed), seed, budget, most_strays)
+        if not is_overloaded:
+            break
+    return fitted
+
+
+def _fit(
+    routing: Routing,
+    listed: Sequence[tuple[Job, Ints]],
+    new: set[Job],
+    fixed: set[Job],
+    seed: int,
+    budget: float,
+    most_strays: float,
+) -> tuple[Routing, bool]:
+    """The tables, and whether annealing has left their highest load too high. `listed` has each job's ports."""
 
     def hosts_of(jobs: Container[Job]) -> Ints:
-        found = np.unique(np.concatenate([[-1], *(ports.ravel() for job, ports in listed if job in jobs)]))
-        return ints(found[1:])
+        return ints(np.unique(np.concatenate([[-1], *(ports.ravel() for job, ports in listed if job in jobs)]))[1:])
 
-    hosts = hosts_of({job for job, _ in listed})
-    stage = Stage(routing, hosts, np.isin(hosts, hosts_of(set(fixed))), seed)
-
-    def ring_flows(phase: int, only: Container[Job] | None = None) -> Flows:
+    def ring_flows(phase: int, jobs: Container[Job]) -> Flows:
         return stage.flows(
             [Phase(phase, ports.size, job.in_phase(phase).rounds(ports))]
-            * (job.in_phase(phase).kind == "ring" and (only is None or job in only))
+            * (job.in_phase(phase).kind == "ring" and job in jobs)
             for job, ports in listed
         )
 
     def has_rings(phase: int) -> bool:
-        return any(each.kind == "ring" for job, _ in listed for each in job.collectives[phase : phase + 1])
+        return any(each.kind == "ring" for job in everyone for each in job.collectives[phase : phase + 1])
 
-    budget = effort * (_LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size)
-    rings = [stage.rings(ring_flows(phase)) for phase in takewhile(has_rings, count())]
-    before = [each.slowdowns() for each in rings]
-    everything = stage.flows(_phases(listed))
-    is_new = np.isin(hosts, hosts_of(set(new))) & ~np.isin(hosts, hosts_of(set(kept)))
-    if any(each.kind != "ring" for job in new for each in job.collectives):
-        stage.anneal(everything._replace(may_move=everything.may_move & is_new[everything.row]), budget)
+    hosts = hosts_of(everyone := {job for job, _ in listed})
+    stage = Stage(routing, hosts, np.isin(hosts, hosts_of(fixed)), seed)
+    rings = [stage.rings(ring_flows(phase, everyone)) for phase in takewhile(has_rings, count())]
+    before, too_large = [each.slowdowns() for each in rings], _too_large(listed)
+    everything = stage.flows(_phases(listed, too_large))
+    # Moving the flows of a job's other collectives would spoil an all-to-all that is not counted.
+    annealed = (new & everyone) - too_large
+    if anneals := any(each.kind != "ring" for job in annealed for each in job.collectives):
+        stays = np.isin(hosts, hosts_of(everyone - annealed))
+        stage.anneal(everything._replace(may_move=~stays[everything.row]), budget, most_strays)
     for phase, each in enumerate(rings):
-        each.clear(stage.rings(ring_flows(phase, set(fixed))).slowdowns(), budget)
+        each.clear(stage.rings(ring_flows(phase, fixed)).slowdowns(), budget)
         stage.pin(each.flows)
     is_fixed = np.array([job in fixed for job, _ in listed])
     if any((each.slowdowns() > was)[is_fixed].any() for each, was in zip(rings, before, strict=True)):
-        return routing
+        return routing, False
     stage.pin(everything)
-    return stage.finish()
+    return stage.finish(), anneals and stage.is_overloaded
 
 
 def _talks(ports: Ints) -> bool:
     return np.count_nonzero((ports >= 0).any(axis=1)) > 1
 
 
-def _phases(listed: Sequence[tuple[Job, Ints]]) -> list[list[Phase]]:
-    """What each job runs in each phase, but for all-to-all in the largest jobs."""
-    pairs = np.array([ports.size * len(ports) * (ALL_TO_ALL in job.collectives) for job, ports in listed])
-    order, is_small = np.argsort(pairs, kind="stable"), np.zeros(len(pairs), np.bool_)
-    is_small[order] = np.cumsum(pairs[order]) <= _LEAST_FLOWS + _FLOWS_PER_PORT * sum(each.size for _, each in listed)
-    # A job's last collective is repeated for the usual phases only, so one long declaration costs the others nothing.
+def _too_large(listed: Sequence[tuple[Job, Ints]]) -> set[Job]:
+    """The jobs whose all-to-all has too many flows to be counted."""
+    room, found = _LEAST_FLOWS + _FLOWS_PER_PORT * sum(ports.size for _, ports in listed), set()
+    for job, ports in sorted(listed, key=lambda each: each[1].size * len(each[1])):
+        if ALL_TO_ALL in job.collectives and (room := room - ports.size * len(ports)) < 0:
+            found.add(job)
+    return found
+
+
+def _phases(listed: Sequence[tuple[Job, Ints]], too_large: Container[Job]) -> list[list[Phase]]:
+    """What each job runs in each phase. Its last collective fills only the usual phases, whatever others declare."""
     phases = min(max(len(job.collectives) for job, _ in listed), len(COLLECTIVES))
     return [
         [
             Phase(phase, ports.size * _WORTH[collective.kind], collective.rounds(ports))
             for phase, collective in enumerate(map(job.in_phase, range(max(phases, len(job.collectives)))))
-            if collective != ALL_TO_ALL or (small and len(ports) <= MOST_RANKS)
+            if collective != ALL_TO_ALL or job not in too_large
         ]
-        for (job, ports), small in zip(listed, is_small, strict=True)
+        for job, ports in listed
     ]
 
 

@@ -27,7 +27,7 @@ from routegen.runtime.threads import slices, stop_if_abandoned
 
 # Loads under all-to-all of all hosts, as multiples of the highest one of tables that know no jobs.
 _MOST_LOAD = 1.2  # that the entries of jobs may bring, since no other entry can make up for those
-_EVEN_ENOUGH = 1.03
+_EVEN_ENOUGH, _TOO_HIGH = 1.08, 1.3
 _BALANCING_ROUNDS, _LEAST_PROGRESS = 10, 0.995
 _ENTRY_COST = 0.002  # as in a repair, but lower, as only the jobs' own LIDs change
 
@@ -48,8 +48,8 @@ class Stage:
         if len(counted.lids) or not (turns := make_acyclic_turns(graph, used)):
             raise InputError("these tables are not safe, so they cannot be fitted to jobs. Repair them first")
         self._usage, self._lids = counted.usage, fabric.endpoints.lid[hosts]
-        self._load_at_start = max(self._highest_load, 1.0)
-        self._plain_load = float(routing.settings.get("load_without_jobs", self._load_at_start))
+        self._highest_at_start = max(self._highest_load, 1.0)
+        self._plain_load = float(routing.settings.get("load_without_jobs", self._highest_at_start))
         self._tables = counted.whole.take(self._lids)
         self._tables.movable[:] = ~is_fixed[:, None]
         self._free_rows, self._rng = ints(np.flatnonzero(~is_fixed)), np.random.default_rng(seed)
@@ -63,11 +63,9 @@ class Stage:
     def flows(self, jobs: Iterable[Sequence[Phase]]) -> Flows:
         return collect(jobs, self._routing.fabric.endpoints.switch, self._row, self._is_fixed)
 
-    def anneal(self, flows: Flows, budget: float) -> None:
-        most = _MOST_LOAD * self._plain_load / self._problem.inverse_bandwidth
-        anneal(
-            self._network, flows, most - self._usage.load[0], self._routing.fabric.hosts_by_switch, budget, self._rng
-        )
+    def anneal(self, flows: Flows, budget: float, most_strays: float) -> None:
+        headroom = _MOST_LOAD * self._plain_load / self._problem.inverse_bandwidth - self._usage.load[0]
+        anneal(self._network, flows, headroom, self._routing.fabric.hosts_by_switch, budget, self._rng, most_strays)
 
     def rings(self, flows: Flows) -> Rings:
         return Rings(self._network, flows, self._height)
@@ -90,7 +88,7 @@ class Stage:
         """
         graph, tables = self._network.graph, self._tables
         self._count_usage(1)
-        enough, last = was_even * _EVEN_ENOUGH * min(self._plain_load, self._load_at_start), np.inf
+        enough, last = was_even * _EVEN_ENOUGH * min(self._plain_load, self._highest_at_start), np.inf
         for _ in steps("Balancing", range(_BALANCING_ROUNDS)):
             if not enough < self._highest_load < _LEAST_PROGRESS * last:
                 break
@@ -111,6 +109,11 @@ class Stage:
         if usual := float(self._routing.settings.get("usual_load", 0)):  # a repair is not to undo what jobs need
             noted["usual_load"] = round(max(usual, min(self._highest_load, _MOST_LOAD * self._plain_load)))
         return replace(self._routing, ports=ports, settings=self._routing.settings | noted, host_order=None)
+
+    @property
+    def is_overloaded(self) -> bool:
+        """After `finish`: whether the highest load has grown beyond what jobs may cost."""
+        return self._highest_load > max(_TOO_HIGH * self._plain_load, self._highest_at_start)
 
     @property
     def _highest_load(self) -> float:
