@@ -64,7 +64,7 @@ def job_lines(report: Mapping[str, Any]) -> Iterator[str]:
         )
 
     jobs = sorted((job for job in report["jobs"] if job["rates"]), key=lambda job: -job["ports"])
-    total = {"id": "All", "ports": sum(job["ports"] for job in jobs)}
+    total: dict[str, Any] = {"id": "All", "ports": sum(job["ports"] for job in jobs)}
     total |= {"rates": report["job_rates"], "rates_before": report["job_rates_before"]}
     rows = [
         [printable(job["id"]), f"{job['ports']:,}", *(cell(kind, job["rates"], job["rates_before"]) for kind in kinds)]

@@ -1,13 +1,15 @@
 """`export`: a bundle in another program's format."""
 
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from routegen.bundle.read import read_bundle
 from routegen.formats import ibdmchk, slurm_topology
 from routegen.formats.files import Source, protecting_inputs, replace_files
+from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
 
-EXPORTS = {
+EXPORTS: dict[str, Callable[[Routing], Mapping[str, Iterable[bytes]]]] = {
     "ibdmchk": ibdmchk.render,
     "slurm-topology": slurm_topology.render,
     "host-order": slurm_topology.render_host_order,

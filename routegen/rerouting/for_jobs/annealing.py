@@ -75,11 +75,21 @@ def _make_crowding(graph: Graph, flows: Flows, width: Floats, base: float, headr
     others[:, :, _FACTOR] = 1
     most_rounds = int(np.diff(flows.first_round).max())
     return Crowding(
-        *(others, own, np.zeros((graph.channels, most_rounds), np.uint16)),
-        *(np.zeros(len(flows.share)), np.ones(len(flows.share)), ints(kind), level, float(np.log(base))),
-        *(headroom.copy(), hosts, np.zeros(3)),
-        *(np.zeros(graph.channels + 1, np.int32), np.zeros(graph.channels, np.bool_)),
-        *(np.zeros(most_rounds, np.int32), np.zeros(graph.switches, np.int32)),
+        others=others,
+        own=own,
+        in_round=np.zeros((graph.channels, most_rounds), np.uint16),
+        weight=np.zeros(len(flows.share)),
+        sums=np.ones(len(flows.share)),
+        kind=ints(kind),
+        level=level,
+        log_base=float(np.log(base)),
+        headroom=headroom.copy(),
+        hosts=hosts,
+        detours=np.zeros(3),
+        touched=np.zeros(graph.channels + 1, np.int32),
+        is_touched=np.zeros(graph.channels, np.bool_),
+        moving=np.zeros(most_rounds, np.int32),
+        tried=np.zeros(graph.switches, np.int32),
     )
 
 

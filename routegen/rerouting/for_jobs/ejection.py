@@ -189,8 +189,19 @@ class Rings:
         level, jobs = np.minimum(np.minimum(height[graph.src], height[graph.dst]), 3), len(flows.first_round) - 1
         self._conflict, self._step = _LEVEL_FACTOR ** (level.max() - level), 1 / commonest(width, 1.0)
         load, newest = np.zeros((2, graph.channels), np.int32)
-        by_channel = load, width, *np.zeros((2, graph.channels)), self._conflict.copy(), newest
-        self._contest = Contest(*by_channel, flows.job_of_target, *np.ones((3, jobs)))
+        (tolerated, protected), (slowdown, worst, blame) = np.zeros((2, graph.channels)), np.ones((3, jobs))
+        self._contest = Contest(
+            load,
+            width,
+            tolerated,
+            protected,
+            self._conflict.copy(),
+            newest,
+            flows.job_of_target,
+            slowdown,
+            worst,
+            blame,
+        )
         self._worth = np.zeros(jobs)
         self._worth[np.diff(flows.first_round) > 0] = flows.worth
         self._may_move: Bools = np.bincount(flows.job_of_target, flows.may_move, jobs) > 0

@@ -96,7 +96,7 @@ def _fit(
 
 
 def _talks(ports: Ints) -> bool:
-    return np.count_nonzero((ports >= 0).any(axis=1)) > 1
+    return bool(np.count_nonzero((ports >= 0).any(axis=1)) > 1)
 
 
 def _too_large(listed: Sequence[tuple[Job, Ints]]) -> set[Job]:
@@ -151,7 +151,7 @@ def _fit_to_permutation(
     if routing.lanes > 1 or not routing.graph.channels:
         return routing, np.inf if was_even else 0.0, not routing.graph.channels
     stage, rows = Stage(routing, hosts, np.zeros(len(hosts), np.bool_), seed), traffic.row[hosts]
-    receives = traffic.supply.any(axis=1)[rows]
+    receives = traffic.supply.max(axis=1)[rows] > 0
     flows = Round(1.0, ints(traffic.supply.argmax(axis=1)[rows[receives]]), hosts[receives])  # a switch is an endpoint
     rings = stage.rings(stage.flows([[Phase(0, 1.0, [flows])]]))
     rings.clear(np.ones(1), _LEAST_WORK + _WORK_PER_ENTRY * routing.ports.size)

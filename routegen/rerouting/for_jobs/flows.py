@@ -63,12 +63,20 @@ def collect(jobs: Iterable[Sequence[Phase]], switch: Ints, row: Ints, is_fixed: 
         groups.append(groups_of_row)
         sources.append(pairs % switches)
         flows.append(flows_of_pair)
-    share, worth, phase = np.array(described, np.float64).reshape(-1, 3).T.copy()
+    share_of, worth_of, phase_of = np.array(described, np.float64).reshape(-1, 3).T.copy()
     all_rows = ints(np.concatenate(targets))
     return Flows(
-        *(_starts(rounds), share, worth, ints(phase), _starts(list(map(len, targets))), all_rows, ~is_fixed[all_rows]),
-        *(_starts(np.concatenate(groups)), ints(np.concatenate(sources)), _starts(np.concatenate(flows))),
-        np.concatenate(numbers),
+        first_round=_starts(rounds),
+        share=share_of,
+        worth=worth_of,
+        phase=ints(phase_of),
+        first_target=_starts(list(map(len, targets))),
+        row=all_rows,
+        may_move=~is_fixed[all_rows],
+        first_group=_starts(np.concatenate(groups)),
+        source=ints(np.concatenate(sources)),
+        first_flow=_starts(np.concatenate(flows)),
+        round=np.concatenate(numbers),
     )
 
 

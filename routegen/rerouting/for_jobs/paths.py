@@ -78,11 +78,26 @@ def make_paths(graph: Graph, tables: LftChange, seed: int) -> Paths:
     carried, via, further, queue, shortest_end, sorted_for = np.zeros((6, count), np.int32)
     is_queued, has_refused = np.zeros((2, count), np.bool_)
     return Paths(
-        *(tables.trees.ports, tables.old, tables.movable, tables.trees.root),
-        *(hops_from(graph, ints(roots)), ints(root_index), carried, np.zeros(count), via, further),
-        *(np.zeros(count, np.int64), queue, is_queued, np.zeros(graph.channels, np.int32), shortest_end),
-        *(sorted_for - 1, has_refused, np.zeros(graph.at.shape[1], np.int32), np.zeros(count, np.uint8)),
-        np.array([0, 0, np.random.default_rng(seed).integers(1 << 62)], np.int64),
+        ports=tables.trees.ports,
+        old=tables.old,
+        movable=tables.movable,
+        root=tables.trees.root,
+        hops=hops_from(graph, ints(roots)),
+        root_index=ints(root_index),
+        carried=carried,
+        cost=np.zeros(count),
+        via=via,
+        further=further,
+        visit=np.zeros(count, np.int64),
+        queue=queue,
+        is_queued=is_queued,
+        choices=np.zeros(graph.channels, np.int32),
+        shortest_end=shortest_end,
+        sorted_for=sorted_for - 1,
+        has_refused=has_refused,
+        inward=np.zeros(graph.at.shape[1], np.int32),
+        replaced=np.zeros(count, np.uint8),
+        counters=np.array([0, 0, np.random.default_rng(seed).integers(1 << 62)], np.int64),
     )
 
 
