@@ -25,7 +25,7 @@ def _unavailable(reason):
 @pytest.fixture(scope="session", autouse=True)
 def _never_this_machines_opensm(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ROUTEGEN_ROOT", str(tmp_path_factory.mktemp("root")))
+        patch.setenv("ROUTEGEN_ROOT", str(tmp_path_factory.getbasetemp()))
         yield
 
 
