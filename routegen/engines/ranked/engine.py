@@ -33,7 +33,7 @@ LONG = Effort(negotiating=100, tree_negotiating=10, balancing=12, legalising=20)
 # Highest loads, as multiples of the lower bound.
 _OPTIMAL, _GOOD, _NEAR, _ROUGH, _TOLERABLE = 1.001, 1.01, 1.03, 1.25, 1.45
 _UNLUCKY = 1.07  # a final peak, over the one that negotiation had reached
-_MARGIN = 1.04  # how far above the lowest peak that was found a result with more bandwidth may be
+_MARGIN = 1.02  # how far above the lowest peak that was found a result with more bandwidth may be
 # Work is counted in LFT entries: hosts times switches.
 _TRIALS = ((8, 20_000), (4, 80_000), (2, 400_000), (1, np.inf))  # searches, and the most entries
 _WORTH_POLISHING = 3e6  # entries: with more, a result near the bound is not searched for bandwidth alone

@@ -99,7 +99,8 @@ def _negotiate(search: Search, rounds: int) -> None:
         search.improve(first * (_LAST_PENALTY / first) ** done, 3 + (done > 0.5), _NEGOTIATING_PEAK, offenders)
         violated = search.rerank(1 + 10 / max(rounds, 10), insert=one_lane and number % 4 == 3)
         left, offenders = np.count_nonzero(violated), None
-        if (done > 0.6 and not left) or (done >= (0.4 if one_lane else 1) and left < search.graph.channels / 100):
+        few = search.graph.channels / (100 if done == 1 else 400 if one_lane else np.inf)
+        if done > (0.4 if one_lane else 0.6) and left <= few:
             return
         if one_lane and done > 0.3 and number % 3:  # the other trees have settled, and get only every third round
             found = trees_using(search.graph, search.trees, violated)
