@@ -54,7 +54,7 @@ def route_legally(graph: Graph, rank: Ints, link_costs: Floats, trees: Trees, ke
             _add_flows(graph, some, make_walk(graph), moving)
         if keep == Keep.BUSY_SWITCHES:
             moving[moving > 1.5] = np.inf
-        noise = 1 + np.random.default_rng(part.start).random(_NOISES + _AT_ONCE, np.float32) / 4
+        noise = (1 + np.random.default_rng(part.start).random(_NOISES + _AT_ONCE, np.float32) / 4).astype(np.float32)
         marks = np.empty((graph.channels, len(some.root)), np.uint8), np.ones(shape, np.uint8)
         _route(_Scan(ends, costs, noise.astype(np.float32), ports * bool(keep), moving, distance, *marks), ports)
         trees.ports[part] = ports.T

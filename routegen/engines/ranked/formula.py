@@ -107,8 +107,8 @@ def _trunks(hierarchy: Hierarchy, trees: Trees) -> tuple[Ints, Ints, Ints]:
 def _match(one: Ints, other: Ints) -> tuple[Ints, Ints]:
     """The indices of as many pairs of equal items as there are, each item in one pair at most."""
     size = len(one) + len(other)
-    numbered = (each.astype(np.int64) * size + count_within(each) for each in (one, other))
-    _, in_one, in_other = np.intersect1d(*numbered, assume_unique=True, return_indices=True)
+    first, second = (each.astype(np.int64) * size + count_within(each) for each in (one, other))
+    _, in_one, in_other = np.intersect1d(first, second, assume_unique=True, return_indices=True)
     return ints(in_one), ints(in_other)
 
 

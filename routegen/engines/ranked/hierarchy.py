@@ -126,7 +126,7 @@ def _with_twins(graph: Graph, leaves: Bools) -> Bools:
     pairs, shared = np.unique(near * (graph.switches + 1) + first_leaf[far], return_counts=True)
     switch, leaf = np.divmod(pairs, graph.switches + 1)
     twins = switch[(leaf < graph.switches) & (2 * shared > np.bincount(near)[switch])]
-    return leaves | (np.isin(np.arange(graph.switches), twins) & (first_leaf == graph.switches))
+    return np.asarray(leaves | (np.isin(np.arange(graph.switches), twins) & (first_leaf == graph.switches)))
 
 
 def _levels_above(graph: Graph, leaves: Bools) -> Ints:
