@@ -32,6 +32,7 @@ LONG = Effort(negotiating=100, tree_negotiating=10, balancing=12, legalising=20)
 
 # Highest loads, as multiples of the lower bound.
 _OPTIMAL, _GOOD, _NEAR, _ROUGH, _TOLERABLE = 1.001, 1.01, 1.03, 1.25, 1.45
+_MOST_GIVEN_UP = 1.1  # a peak after negotiation, over the one before it
 _UNLUCKY = 1.07  # a final peak, over the one that negotiation had reached
 _MARGIN = 1.02  # how far above the lowest peak that was found a result with more bandwidth may be
 # Work is counted in LFT entries: hosts times switches.
@@ -70,7 +71,7 @@ class Searches:
     def normal(self, fast: Result) -> Result:
         """A full search of each kind whose trial is promising."""
         results = [fast]
-        if self.formula and self.formula.is_promising(fast):
+        if self.formula and (self.affordable > 2 or self.formula.is_promising(fast)):
             self.formula = self._relieved(self.formula.search.copy(), _GOOD, 8)
             if self.entries > _WORTH_POLISHING and self.bound.allows(self.formula.peak, _NEAR):
                 return self.formula if self.formula.peak <= fast.peak else fast
@@ -100,10 +101,13 @@ class Searches:
     def _from_formula(self, relieved: Result) -> list[Result]:
         """If new ranks lower the peak, then other starts and a longer negotiation may lower it further."""
         (first,) = self.on_tree(NORMAL, 1)
-        is_worth_more = first.peak * _NEAR < relieved.peak or self.affordable > 1
-        if not is_worth_more or self.bound.allows(min(first.peak, relieved.peak), _GOOD):
-            return [first]
-        return [first, *self.on_tree(NORMAL._replace(tree_negotiating=8), max(self.affordable, 2), first=1)]
+        is_small = self.affordable > 1
+        # Negotiation gives up some of the peak for bandwidth. Where it gives up much, `relieved` stays in the running.
+        results = [first, relieved] if first.peak > relieved.peak * (_NEAR if is_small else _MOST_GIVEN_UP) else [first]
+        is_worth_more = is_small or first.peak * _NEAR < relieved.peak
+        if is_worth_more and not self.bound.allows(min(first.peak, relieved.peak), _GOOD):
+            results += self.on_tree(NORMAL._replace(tree_negotiating=8), max(self.affordable, 2), first=1)
+        return results
 
     def _relieved(self, search: Search, factor: float, rounds: int) -> Result:
         """Search round the damage until the highest load is `factor` times the bound, or falls no more."""
@@ -139,7 +143,7 @@ class Searches:
         return self._run(trial, count)
 
     def on_mesh(self, effort: Effort, count: int) -> list[Result]:
-        starters = self.starters[: max(count // 2, 1)]
+        starters = self.starters[: count if count > 2 else 1]
 
         def trial(number: int, rng: np.random.Generator) -> Search | None:
             start, trees = starters[number % len(starters)](rng), self.problem.trees(self.endpoints)
