@@ -12,7 +12,7 @@ Between rounds the ranks move so that the least weight lies on illegal turns, wh
 problem. So each disputed turn is in the end either given up or made legal. A round costs destinations times channels.
 
 On a fat tree a closed formula gives nearly the final tables at once, under ranks that follow the levels. A quick search
-then moves only the routes round the damage, and negotiation is left for what that cannot mend.
+then moves only the routes round the damage, and negotiation is left for what that cannot put right.
 
 Read from the top down: `engine` decides which searches run, and `results` judges them. For fat trees, `hierarchy` finds
 the levels, `formula` fills the tables and `relief` is the quick search. For negotiation, `trial` is the schedule,
