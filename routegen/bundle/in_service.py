@@ -4,25 +4,23 @@ A step has been proved already, and routes wait for it. So it is written with no
 the files that it leaves alone with the bundle before it. It reads like any other bundle.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from routegen.analysis.verdict import Finding, Verdict
 from routegen.bundle import layout
+from routegen.bundle.contents import add_files, add_report
 from routegen.bundle.folder import CURRENT, Draft, remove_files, replacing
 from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
 from routegen.bundle.read import reading
 from routegen.bundle.write import Destination, publish
-from routegen.fabric.lids import moved_ports
-from routegen.formats import guid2lid, hop_weights, ibnetdiscover, lfts, lid_matrix, qos_policy
 from routegen.formats.files import writing
 from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import InputError
-from routegen.version import __version__
 
 _OWN = ".written"  # names the folders of files that the controller wrote last
 _STAGED = ".staged"
@@ -53,33 +51,15 @@ class BundleInService:
 
     def put_step(self, routing: Routing, findings: Sequence[Finding]) -> None:
         """`findings` are what the step leaves broken. Nothing may change `routing` afterwards."""
-        fabric, verdict = routing.fabric, Verdict(tuple(findings))
+        changed = set(self._changed_files(routing))
+        conf = self._to.conf(routing.fabric.lmc, routing.lanes) if layout.CONF in changed else ""
         with self._replacing() as draft:
-            for name, chunks in self._changed_files(routing):
-                draft.add(name, chunks, 0o600 if name == layout.CONF and self._to.site else 0o666)
+            add_files(draft, routing, conf, bool(self._to.site), changed)
             shared = {name: value for name, value in self.report["checksums"].items() if name not in draft.checksums}
             _link(self.folder, draft, shared)
-            report = {
-                "format_version": layout.FORMAT_VERSION,
-                "routegen": __version__,
-                **routing.settings,
-                **{key: self.report.get(key) for key in _KEPT_IN_REPORT},
-                "managers": [f"{guid:#018x}" for guid in fabric.endpoints.guid[list(routing.managers)].tolist()],
-                "fabric": {**fabric.counts(), "hosts": len(fabric.hosts), "lmc": fabric.lmc},
-                "assigned_lids": [
-                    {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
-                    for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
-                ],
-                "virtual_lids": [
-                    {"guid": f"{guid:#018x}", "lid": lid} for lid, guid in sorted(fabric.virtual_lids.items())
-                ],
-                "in_transition": True,
-                "safe": verdict.safe,
-                "verdict": verdict.as_json(),
-                "figures": None,
-                "checksums": draft.checksums | shared,
-            }
-            draft.add(layout.REPORT, _encoded([json.dumps(report, indent=2), "\n"]))
+            more = {key: self.report.get(key) for key in _KEPT_IN_REPORT}
+            more |= {"in_transition": True, "figures": None, "checksums": draft.checksums | shared}
+            report = add_report(draft, replace(routing, host_order=None), Verdict(tuple(findings)), more)
         self.routing, self.report = routing, report
 
     def stage(self, routing: Routing, jobs: Sequence[Job]) -> Report:
@@ -112,22 +92,18 @@ class BundleInService:
             yield draft
         self._generation, self.is_own = draft.path.name, True
 
-    def _changed_files(self, new: Routing) -> Iterator[tuple[str, Iterable[bytes]]]:
+    def _changed_files(self, new: Routing) -> Iterator[str]:
         old, fabric, is_outdated = self.routing, new.fabric, self.report["format_version"] < layout.FORMAT_VERSION
-        assert new.multicast is not None
         has_other_ports = is_outdated or fabric.addresses != old.fabric.addresses
-        yield layout.TABLES, lfts.render(new)
+        yield layout.TABLES
         if has_other_ports or fabric.switches != old.fabric.switches or _tree(new) != _tree(old):
-            yield layout.MATRIX, lid_matrix.render(new, new.multicast)
-            yield layout.WEIGHTS, _encoded(hop_weights.render(new, new.multicast))
+            yield from (layout.MATRIX, layout.WEIGHTS)
         if has_other_ports:
-            yield layout.LIDS, _encoded(guid2lid.render(fabric))
+            yield layout.LIDS
         if fabric is not old.fabric:
-            yield layout.FABRIC, _encoded(ibnetdiscover.render(fabric))
-        if new.lanes > 1 and fabric is not old.fabric:
-            yield layout.POLICY, _encoded(qos_policy.render(fabric, new.levels))
+            yield from (layout.FABRIC, layout.POLICY)
         if is_outdated:
-            yield layout.CONF, _encoded([self._to.conf(fabric.lmc, new.lanes)])
+            yield layout.CONF
 
 
 def _tree(routing: Routing) -> list[list[int]]:
@@ -138,7 +114,3 @@ def _tree(routing: Routing) -> list[list[int]]:
 def _link(folder: Path, draft: Draft, names: Iterable[str]) -> None:
     for name in names:
         (draft.path / name).hardlink_to((folder / name).resolve())
-
-
-def _encoded(text: Iterable[str]) -> list[bytes]:
-    return ["".join(text).encode(errors="surrogateescape")]

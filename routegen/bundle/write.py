@@ -1,6 +1,5 @@
 """Proving a routing safe and writing it down."""
 
-import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,12 +9,12 @@ from routegen.analysis.figures import Figures, measure_verified
 from routegen.analysis.verdict import Verdict
 from routegen.analysis.verify import acceptable, verify
 from routegen.bundle import layout
+from routegen.bundle.contents import add_files, add_report
 from routegen.bundle.deploy import require_safe_replacement
 from routegen.bundle.folder import Draft, check_usable, replacing
 from routegen.bundle.jobs import job_entries
 from routegen.bundle.manifest import Report
-from routegen.fabric.lids import moved_ports
-from routegen.formats import guid2lid, hop_weights, hostlist, ibnetdiscover, lfts, lid_matrix, opensm_conf, qos_policy
+from routegen.formats import opensm_conf
 from routegen.formats.cable_lists import require_real_guids
 from routegen.formats.files import Source
 from routegen.formats.squeue import jobs_from
@@ -23,7 +22,6 @@ from routegen.routing.demand import Traffic
 from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.errors import RoutingError
-from routegen.version import __version__
 
 
 class Destination(NamedTuple):
@@ -162,34 +160,10 @@ def _prove(routing: Routing, to: Destination, traffic: Traffic | None, seconds: 
 
 
 def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, Any]) -> Report:
-    routing, fabric, verdict, began = proved.routing, proved.routing.fabric, proved.verdict, time.perf_counter()
-    assert routing.multicast is not None
-    draft.add(layout.TABLES, lfts.render(routing))
-    draft.add(layout.MATRIX, lid_matrix.render(routing, routing.multicast))
-    draft.add(layout.WEIGHTS, _encoded(hop_weights.render(routing, routing.multicast)))
-    draft.add(layout.LIDS, _encoded(guid2lid.render(fabric)))
-    draft.add(layout.FABRIC, _encoded(ibnetdiscover.render(fabric)))
-    if routing.lanes > 1:
-        draft.add(layout.POLICY, _encoded(qos_policy.render(fabric, routing.levels)))
-    if proved.conf:
-        draft.add(layout.CONF, _encoded([proved.conf]), 0o600 if to.site else 0o666)  # a site's file holds its keys
+    began = time.perf_counter()
+    add_files(draft, proved.routing, proved.conf, bool(to.site))
     seconds = {**proved.seconds, "write": time.perf_counter() - began}
-    report = {
-        "format_version": layout.FORMAT_VERSION,
-        "routegen": __version__,
-        **routing.settings,
-        "lanes": routing.lanes,
-        "study_only": routing.study_only,
-        "managers": [f"{guid:#018x}" for guid in fabric.endpoints.guid[list(routing.managers)].tolist()],
-        "fabric": {**fabric.counts(), "hosts": len(fabric.hosts), "lmc": fabric.lmc},
-        "assigned_lids": [
-            {"guid": f"{address.guid:#018x}", "former_lid": address.former_lid, "lid": address.lid}
-            for address in map(fabric.addresses.__getitem__, moved_ports(fabric))
-        ],
-        "virtual_lids": [{"guid": f"{guid:#018x}", "lid": lid} for lid, guid in sorted(fabric.virtual_lids.items())],
-        **_host_order(routing),
-        "safe": verdict.safe,
-        "verdict": verdict.as_json(),
+    more = {
         "traffic": proved.traffic,
         "figures": proved.figures.as_json(),
         "install_dir": str(to.installed),
@@ -198,17 +172,4 @@ def _write(draft: Draft, proved: _Proved, to: Destination, noted: Mapping[str, A
         "seconds": {stage: round(spent, 4) for stage, spent in seconds.items()},
         "checksums": dict(draft.checksums),
     }
-    text = json.dumps(report, indent=2) + "\n"
-    draft.add(layout.REPORT, _encoded([text]))
-    return dict(json.loads(text))
-
-
-def _host_order(routing: Routing) -> dict[str, str]:
-    """As a list of base LIDs in the manner of a node list, which is short where they follow the cabling."""
-    if routing.host_order is None:
-        return {}
-    return {"host_order": hostlist.fold(map(str, routing.fabric.endpoints.lid[routing.host_order].tolist()))}
-
-
-def _encoded(text: Iterable[str]) -> list[bytes]:
-    return ["".join(text).encode(errors="surrogateescape")]
+    return add_report(draft, proved.routing, proved.verdict, more)

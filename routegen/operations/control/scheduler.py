@@ -14,10 +14,10 @@ from routegen.formats.squeue import parse_queue
 from routegen.routing.jobs import Job
 from routegen.runtime.errors import InputError
 
-BELL = "jobs-changed"  # a file in the controller's folder. Touching it has the scheduler asked at once
+WAKE_FILE = "jobs-changed"  # a file in the controller's folder. Touching it has the scheduler asked at once
 TIME_OUT = 10.0  # seconds that the command may take
 MAX_OUTPUT = 64 << 20  # bytes
-_GLANCE = 0.05  # seconds between checks of that file
+_TICK = 0.05  # seconds between checks of that file
 
 
 class Scheduler:
@@ -27,7 +27,7 @@ class Scheduler:
         """It asks each `interval` seconds from now on, and calls `wake` when either attribute has changed."""
         self.jobs: list[Job] = []
         self.fault: str | None = None
-        self._command, self._interval, self._bell, self._wake = command, interval, folder / BELL, wake
+        self._command, self._interval, self._bell, self._wake = command, interval, folder / WAKE_FILE, wake
         self.has_answered = threading.Event()
         self._closed, self._process = threading.Event(), 0
         with suppress(OSError):
@@ -49,7 +49,7 @@ class Scheduler:
             if (self.jobs, self.fault) != before:
                 self._wake()
             due = time.monotonic() + self._interval
-            while not self._closed.wait(_GLANCE) and time.monotonic() < due and self._last_ring() == rung:
+            while not self._closed.wait(_TICK) and time.monotonic() < due and self._last_ring() == rung:
                 pass
 
     def _last_ring(self) -> int | None:
