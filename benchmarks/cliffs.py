@@ -18,7 +18,7 @@ import routegen
 from routegen.algorithms.problem import Problem
 from routegen.engines.ranked.engine import NORMAL, Searches
 from routegen.engines.ranked.trial import on_mesh
-from routegen.routing.demand import all_to_all, slowness
+from routegen.routing.demand import all_to_all, inverse_bandwidth
 from routegen.routing.trees import Trees, accumulate_loads
 
 CLIFF = 1.05
@@ -83,7 +83,7 @@ def highest_load(routing):
     fabric, (row, supply) = routing.fabric, all_to_all(routing.fabric)
     ends, hosts = fabric.endpoints, fabric.hosts
     trees = Trees(ends.switch[hosts], row[hosts], supply, routing.ports[ends.lid[hosts]])
-    return float((accumulate_loads(routing.graph, trees, turns=False)[0] * slowness(fabric)).max())
+    return float((accumulate_loads(routing.graph, trees, turns=False)[0] * inverse_bandwidth(fabric)).max())
 
 
 def by_start(fabric):

@@ -8,7 +8,7 @@ import numpy as np
 
 from routegen.cdg import Graph
 from routegen.fabric import Fabric
-from routegen.routing.demand import Traffic, all_to_all, slowness
+from routegen.routing.demand import Traffic, all_to_all, inverse_bandwidth
 from routegen.routing.model import Levels, graph_of
 from routegen.routing.trees import Trees, unrouted
 from routegen.runtime.arrays import Bools, Bytes, Floats, Ints, ints
@@ -48,7 +48,7 @@ class Problem:
 
     @cached_property
     def inverse_bandwidth(self) -> Floats:
-        return slowness(self.fabric)
+        return inverse_bandwidth(self.fabric)
 
     @cached_property
     def demand(self) -> Traffic:

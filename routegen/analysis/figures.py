@@ -11,7 +11,7 @@ from routegen.analysis.walk import Counted, walk_tables
 from routegen.formats.files import Source
 from routegen.routing.bisection import bisection_bandwidth
 from routegen.routing.cuts import Demand
-from routegen.routing.demand import Traffic, all_to_all, slowness
+from routegen.routing.demand import Traffic, all_to_all, inverse_bandwidth
 from routegen.routing.model import Routing
 from routegen.routing.trees import Trees, accumulate_loads
 from routegen.runtime.arrays import Floats
@@ -144,7 +144,7 @@ def measure(routing: Routing, traffic: Traffic | Source | None = None) -> Figure
 def measure_verified(routing: Routing, traffic: Traffic | Source | None) -> Figures:
     """As `measure`, for tables that are already known to deliver."""
     fabric, graph, trees = routing.fabric, routing.graph, _host_trees(routing, traffic)
-    load, per_unit, demand = accumulate_loads(graph, trees, turns=False)[0], slowness(fabric), Demand.of(trees)
+    load, per_unit, demand = accumulate_loads(graph, trees, turns=False)[0], inverse_bandwidth(fabric), Demand.of(trees)
     highest, shortest = float((load * per_unit).max(initial=0)), least_hops(graph, demand)
     bound = lower_bound(graph, per_unit, demand, shortest, highest)
     return Figures(

@@ -9,7 +9,7 @@ from routegen.analysis.figures import channel_loads
 from routegen.analysis.verdict import Dependency
 from routegen.fabric import Fabric
 from routegen.report.placement import lay_out
-from routegen.routing.demand import Traffic, slowness
+from routegen.routing.demand import Traffic, inverse_bandwidth
 from routegen.routing.jobs import Job
 from routegen.routing.model import Routing
 from routegen.runtime.arrays import Array, Floats
@@ -20,7 +20,7 @@ from routegen.workflows.comparison import Entry
 def loads_of(entry: Entry, demand: Traffic | None) -> Floats | None:
     """By channel, in the unit of `Figures.max_load`."""
     routing = entry.routing
-    return channel_loads(routing, demand) * slowness(routing.fabric) if routing and entry.figures else None
+    return channel_loads(routing, demand) * inverse_bandwidth(routing.fabric) if routing and entry.figures else None
 
 
 def picture(

@@ -20,7 +20,7 @@ def all_to_all(fabric: Fabric) -> Traffic:
     return Traffic(ints(fabric.endpoints.is_host), np.outer([0.0, 1.0], fabric.hosts_by_switch))
 
 
-def slowness(fabric: Fabric) -> Floats:
+def inverse_bandwidth(fabric: Fabric) -> Floats:
     """The inverse bandwidth of each channel, where the usual cable's is 1. It turns load into load per bandwidth."""
     gbps = fabric.channels.gbps
     return commonest(gbps, 1.0) / gbps

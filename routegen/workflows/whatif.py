@@ -12,7 +12,7 @@ from routegen.cdg.graph import hops_from
 from routegen.fabric import Cable, Fabric, Port
 from routegen.fabric.failures import trunks_of, without
 from routegen.rerouting.damage import Damage
-from routegen.routing.demand import slowness
+from routegen.routing.demand import inverse_bandwidth
 from routegen.routing.model import Routing
 from routegen.runtime.arrays import ints
 from routegen.runtime.errors import InputError, RoutingError
@@ -232,7 +232,7 @@ def whatif(routing: Routing, failures: Sequence[Failure] | None = None) -> list[
 
 
 def highest_load(routing: Routing) -> float:
-    return round(float((channel_loads(routing) * slowness(routing.fabric)).max(initial=0)), 4)
+    return round(float((channel_loads(routing) * inverse_bandwidth(routing.fabric)).max(initial=0)), 4)
 
 
 def _pairs(hosts: int) -> int:

@@ -11,7 +11,7 @@ from routegen.analysis import bounds
 from routegen.fabric import Port
 from routegen.fabric.lids import with_lmc
 from routegen.routing import cuts
-from routegen.routing.demand import Traffic, all_to_all, slowness
+from routegen.routing.demand import Traffic, all_to_all, inverse_bandwidth
 from routegen.routing.model import graph_of
 from routegen.routing.trees import unrouted
 from tests.support import naive
@@ -38,7 +38,7 @@ def test_loads_and_stretch_are_those_of_walking_every_pair(fabric):
 def cheap_and_exact_bounds(fabric, traffic=None):
     graph, (row, supply) = graph_of(fabric), traffic or all_to_all(fabric)
     demand = cuts.Demand.of(unrouted(fabric.endpoints.switch[fabric.hosts], row[fabric.hosts], supply))
-    capacity = 1 / slowness(fabric)
+    capacity = 1 / inverse_bandwidth(fabric)
     return (
         cuts.own_cables(graph, capacity, demand).max(),
         bounds.least_hops(graph, demand) / capacity.sum(),

@@ -71,7 +71,7 @@ def test_a_failing_scheduler_leaves_the_jobs_as_they_were(tmp_path, monkeypatch,
     with closing(scheduler.Scheduler(f"cd {tmp_path} && sh squeue", 1e6, tmp_path, lambda: None)) as asked:
         wait_for(lambda: asked.jobs, "the jobs", 10)
         (tmp_path / "squeue").write_text(script)
-        (tmp_path / scheduler.BELL).touch()
+        (tmp_path / scheduler.WAKE_FILE).touch()
         assert cause in wait_for(lambda: asked.fault, "the fault", 10)
         assert asked.jobs == [Job("1", ("n1", "n2"))]
     if (tmp_path / "pid").exists():
