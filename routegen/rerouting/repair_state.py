@@ -160,7 +160,7 @@ class RepairState:
 
     def next_step(self) -> Bytes:
         """Begin a new step, from the present entries, which the switches are taken to hold by then. Returns those."""
-        self.tables = self.tables._replace(old=self.ports.copy())
+        self.tables, self._minds_transition = self.tables._replace(old=self.ports.copy()), True
         return self.tables.old
 
     def ignore_transition(self) -> None:

@@ -79,7 +79,7 @@ def reroute(damage: Damage, loads: Loads, rebalance: bool | None, fresh: Yardsti
     if fresh:
         spread_load(state, transition, fresh, MOST_STEPS)
     elif rebalance is not False and state.highest_load > state.limit(TOO_HIGH):
-        open_bottleneck(state, transition, full, most, OVERLOADED)
+        open_bottleneck(state, transition, full, most, OVERLOADED if method is _in_safe_steps else TOO_HIGH)
     return _result(state, transition) if _shorten(state, transition.tree) else None
 
 
