@@ -133,7 +133,7 @@ def test_a_new_cable_is_used_unless_that_is_forbidden(tree):
     unused = routegen.repair(old, tree.fabric, rebalance=False)
     assert unused.changed_entries == 0
     for done in (routegen.repair(old, tree.fabric), routegen.repair(unused.routing, tree.fabric, rebalance=True)):
-        assert done.transition_safe
+        assert done.safe_steps in (1, 2)
         assert highest_load(done.routing) <= 1.1 * highest_load(tree) < highest_load(old)
 
 
