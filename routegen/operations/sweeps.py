@@ -81,9 +81,10 @@ class Sweeps:
         if self._listed and (now := set(lines)) < self._listed[1]:
             fabric, earlier = self._listed
             lost = subnet_list.parse_whole([*(earlier - now), ""], str(self.path))
-            rest = fabric.with_trunks([cable for cable in fabric.cables if cable.a in lost.far_end])
-            if len(lost.switches) == len(lost.nodes) and len(set(rest.channels.src.tolist())) == len(rest.switches):
-                return rest
+            if len(lost.switches) == len(lost.nodes):
+                rest = fabric.with_trunks([cable for cable in fabric.cables if cable.a in lost.far_end])
+                if len(set(rest.channels.src.tolist())) == len(rest.switches):
+                    return rest
         return subnet_list.parse_whole(lines, str(self.path))
 
     def _stamp_now(self) -> tuple[int, int, int] | None:

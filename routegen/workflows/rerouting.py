@@ -129,6 +129,8 @@ class IncrementalRepair:
         problem = replace(self._intact.problem, fabric=fabric)
         if hops_from(problem.graph, ints([0])).min() < 0:
             return None
+        if problem.graph.channels == self._intact.problem.graph.channels:  # the cable led back to its own switch
+            rebalance = bool(rebalance)
         damage, ports = after_loss(self._intact, problem), self._routing.ports
         if not damage.problem.graph.channels or not (
             done := reroute(damage, loads_after_loss(damage, self._usual_load), rebalance)

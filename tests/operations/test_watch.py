@@ -251,7 +251,8 @@ def test_only_a_whole_list_of_this_fabric_counts(tmp_path):
     text = subnet_list(whole)
     assert not any(shown(text[: at + 1]) for at, letter in enumerate(text[:-1]) if letter == "\n")
     spine = whole.switches[int(whole.hosts_by_switch.argmin())].guid
-    for less in (cut, without(cut, switches=[spine])):
+    host_cable = next(cable for cable in cut.cables if cable not in trunks_of(cut))
+    for less in (cut, without(cut, switches=[spine]), whole, without(whole, [host_cable])):
         found = completed(shown(subnet_list(less)), [whole])
         assert (found.nodes, found.cables) == (less.nodes, less.cables)
 
