@@ -16,8 +16,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# A background job starts with Ctrl-C ignored, and so would the programs that the tests start.
+# A background job may start with these signals ignored, and so would the programs that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def _unavailable(reason):

@@ -250,7 +250,9 @@ class Controller:
                 return Rerouting(route(usable), [], None, True)
             if rebalance is False or (not overloaded and cabling_of(base.fabric) == cabling_of(usable)):
                 return _fitted(base, usable)
-            return rerouted(base, usable, rebalance=overloaded or rebalance, may_withdraw=not self.policy.safe_only)
+            # Fresh tables may withdraw many routes, and again when a lost part is back, so only growth is worth them.
+            may_withdraw = not (overloaded or self.policy.safe_only)
+            return rerouted(base, usable, rebalance=overloaded or rebalance, may_withdraw=may_withdraw)
 
         self._balancing, self._overloaded = _Balancing(usable, Background(best_tables, self._wake)), None
 
