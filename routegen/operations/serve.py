@@ -12,6 +12,7 @@ from routegen.operations.control.audit import Audit
 from routegen.operations.control.controller import Decision, Policy
 from routegen.operations.control.files import Event, controlling
 from routegen.operations.control.journal import Journal
+from routegen.operations.control.usable import trunk_changes
 from routegen.operations.control.warm_up import warm_up, warm_up_jobs
 from routegen.operations.host import notify_systemd
 from routegen.operations.plugin import protocol
@@ -107,7 +108,7 @@ class _Service:
         """At that interval, unless it is 0, OpenSM itself reads the switches' tables back."""
         self._server, self._journal, self._audit = server, journal, audit
         self._read_back_interval, self._next_read_back = read_back_interval, time.monotonic() + read_back_interval
-        self._next_call = 0.0
+        self._next_call, self._doubts_cabling = 0.0, False
         self._reading_back_since: float | None = None
         self._subnet, self._tables = SubnetReader(), SwitchTables()
         self._connection: object = None  # the one that `_tables` belongs to
@@ -133,8 +134,9 @@ class _Service:
         except Exception as error:
             self._fail(error)
         now, is_wanted = time.monotonic(), journal.controller.has_tables_ready or not server.routing
-        if self._audit.found_difference():
+        if self._audit.found_difference() or self._doubts_cabling:
             server.call(protocol.SWEEP_AND_READ_BACK)
+            self._doubts_cabling = False
         elif self._read_back_interval and journal.snapshot.safe and now >= self._next_read_back:
             blocks = journal.controller.in_force.ports.size // protocol.BLOCK
             server.call(min(1 + blocks // _AUDITED_BLOCKS, protocol.SWEEP_AND_READ_BACK - 1))
@@ -186,6 +188,8 @@ class _Service:
         self._unconfirmed = decision, began - request.sweep_seconds
         if decision.steps or seen is not before:
             self._audit.fabric_changed()
+        # If a plug moves during a discovery, directed routes end at other switches, and OpenSM records false cables.
+        self._doubts_cabling |= bool(before and seen is not before and all(trunk_changes(before, seen)))
 
     def _take_confirmation(self, decision: Decision, began: float) -> None:
         self._server.receive(1)

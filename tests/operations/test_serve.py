@@ -209,7 +209,8 @@ def test_it_takes_over_from_an_engine_that_loops_says_so_and_audits_the_switches
 
 def test_a_standby_takes_over_from_what_the_switches_hold(tmp_path):
     with ServedSubnet(fabric := torus(), tmp_path) as subnet:
-        master = subnet.add_manager(options="sm_priority 9\n").start()
+        # On ibsim, an OpenSM with any engine may wait for ever if it sweeps while another is starting.
+        master = subnet.add_manager(options="sm_priority 9\nsweep_on_trap FALSE\n").start()
         quick = "sminfo_polling_timeout 300\npolling_retry_number 2\n"
         standby = subnet.add_manager(
             "standby", fabric.endpoints.ports[fabric.hosts[-1]].node, f"sm_priority 1\n{quick}"
@@ -217,7 +218,9 @@ def test_a_standby_takes_over_from_what_the_switches_hold(tmp_path):
         standby.start_service()
         standby.start_opensm()
         standby.wait(lambda: "STANDBY" in standby.log.read_text(), "the standby")
-        master.changed(f"Unlink {subnet.plug(trunks_of(fabric)[9].a)}")
+        subnet.console("Unlink", trunks_of(fabric)[9].a)
+        master.wait(lambda: len(master.held().fabric.cables) < len(fabric.cables), "the cable to go")
+        master.opensm.send_signal(signal.SIGHUP)
         master.sound()
         status = routegen.status(standby.state)
         assert (status["attention"], status["safe"]) == ([], None)
@@ -227,3 +230,16 @@ def test_a_standby_takes_over_from_what_the_switches_hold(tmp_path):
         done = next(event["repair"] for event in events if event["repair"])
         assert 0 < done["changed_entries"] < done["entries"], "it has read the switches' tables"
         standby.sound()
+
+
+def test_a_plug_that_has_moved_is_confirmed_by_another_sweep(tmp_path):
+    with ServedSubnet(fabric := torus(), tmp_path) as subnet:
+        manager = subnet.add_manager(options="sweep_on_trap FALSE\nsweep_interval 0\n").start()
+        one, other, sweeps = trunks_of(fabric)[9], trunks_of(fabric)[-1], manager.sweeps()
+        subnet.console("Unlink", one.a)
+        subnet.console("Unlink", other.a)
+        subnet.emulator.stdin.write(f"Link {subnet.plug(one.a)} {subnet.plug(other.b)}\n".encode())
+        manager.wait(lambda: manager.held().fabric.far_end.get(one.a, [None])[0] == other.b, "the plug")
+        manager.opensm.send_signal(signal.SIGHUP)
+        manager.wait(lambda: manager.sweeps() >= sweeps + 2, "the second sweep")
+        manager.sound()
