@@ -74,22 +74,29 @@ class _Attempts:
 
 
 def open_bottleneck(state: RepairState, transition: Transition, full: int, most: int, overloaded: float) -> None:
-    """Lower a high load by changing up to `full` entries, then up to `most`, and then with more steps.
+    """Lower a high load by changing up to `full` entries, and up to `most` only if more steps do not do it within that.
 
-    A change that is safe in one step gets more only if the load is `overloaded` times the usual one.
+    A change that is safe in one step gets more only if `most` leaves the load `overloaded` times the usual one.
     """
-    attempts = _Attempts(state, transition, _CLEAR_GAIN)
-    state.relieve(transition.turns, full)
-    if state.highest_load > state.limit(TOO_HIGH):
-        state.relieve(transition.turns, most)
-    attempts.has_gained()
-    for _ in range(_OPENINGS if state.problem.lanes == 1 else 0):
-        if attempts.best <= state.limit(TOO_HIGH if attempts.steps else overloaded):
-            break
-        cut_for_bottleneck(state, attempts.next_step(), transition.tree)
-        state.relieve(attempts.next_step(), most)
+    attempts, turns = _Attempts(state, transition, _CLEAR_GAIN), transition.turns
+
+    def open_within(budget: int) -> None:
         attempts.has_gained()
-    attempts.back_to_best()
+        for _ in range(_OPENINGS if state.problem.lanes == 1 else 0):
+            if attempts.best <= state.limit(TOO_HIGH if attempts.steps else overloaded):
+                break
+            cut_for_bottleneck(state, attempts.next_step(), transition.tree)
+            state.relieve(attempts.next_step(), budget)
+            attempts.has_gained()
+        attempts.back_to_best()
+
+    state.relieve(turns, full)
+    if state.highest_load > state.limit(TOO_HIGH) and full < most and (attempts.steps or overloaded <= TOO_HIGH):
+        open_within(full)
+        turns = attempts.next_step()
+    if state.highest_load > state.limit(TOO_HIGH):
+        state.relieve(turns, most)
+    open_within(most)
 
 
 def spread_load(state: RepairState, transition: Transition, fresh: Yardstick, most_steps: int) -> None:

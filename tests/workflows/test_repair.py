@@ -315,8 +315,7 @@ def test_a_repair_says_when_the_load_stays_high(tree):
 def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load(monkeypatch):
     """Some of them break the multicast tree where no cable fits, and some leave a bottleneck that no move relieves.
 
-    A repair changes at most 1% of the entries, unless one that is held to 1% leaves the fabric overloaded. That is so
-    for one of these cables: 1% leaves 1.28 times the usual load, and about 1.3% of the entries bring it under 1.18.
+    A repair changes at most 1% of the entries, unless one that is held to 1% leaves over 1.18 times the usual load.
     """
     old = routegen.route(routegen.fail(routegen.generate("torus:16x16", hosts=4), cables=0.01))
     for cable in random.Random(1).sample(trunks_of(old.fabric), 20):
@@ -327,7 +326,7 @@ def test_no_lost_cable_of_a_large_torus_costs_many_entries_or_much_load(monkeypa
             assert done.changed_entries <= 0.015 * done.entries
             with monkeypatch.context() as patch:
                 patch.setattr(reroute, "_LARGE_BUDGET", 0.01)
-                assert highest_load(routegen.repair(old, fabric).routing) > 1.25 * highest_load(old)
+                assert highest_load(routegen.repair(old, fabric).routing) > 1.18 * highest_load(old)
 
 
 @pytest.mark.parametrize("shape", ["fattree2:24x12", "dragonfly:6x3", "dragonfly:8x4"])
